@@ -1,0 +1,171 @@
+//! The encoder's choice among the ways to code a value. None of this is part of the format.
+
+use super::Model;
+use super::values::{BASES, Choice, DIFFERENCE, EARLIER, ELSEWHERE, NEW_WORD, PARTNER};
+use crate::codec::entropy::{Coder, bit_length};
+use crate::codec::layout::{ColumnId, LINE_END, PieceId, SiteId};
+use crate::codec::value::{Value, WORD};
+
+/// Costs are running means of bit lengths, in this many parts of a bit.
+const BIT: i32 = 16;
+/// How many items back to look for a partner.
+const PARTNER_REACH: u32 = 24;
+
+#[derive(Clone, Copy, Default)]
+struct SiteCosts {
+    /// For each base, and last for the rival.
+    costs: [i16; BASES + 1],
+    /// The base in use.
+    base: u8,
+    misses: u32,
+    /// A column on trial as the site's partner.
+    rival: ColumnId,
+}
+
+pub struct Chooser {
+    sites: Vec<SiteCosts>,
+    /// By a hash of a column and a value: its place among the column's changes.
+    changes: Vec<u32>,
+    /// By a hash of a large number: where it last stood.
+    numbers: Vec<u32>,
+    shift: u32,
+    followers: hashbrown::HashMap<(ColumnId, PieceId), u32, foldhash::fast::RandomState>,
+}
+
+impl Chooser {
+    pub fn new(items: usize) -> Self {
+        let bits = (items.max(4).ilog2() - 1).min(17);
+        Self {
+            sites: vec![SiteCosts::default()],
+            changes: vec![0; 1 << bits],
+            numbers: vec![0; 1 << bits],
+            shift: 64 - bits,
+            followers: Default::default(),
+        }
+    }
+
+    pub fn open_site(&mut self) {
+        self.sites.push(SiteCosts::default());
+    }
+
+    /// The place of `piece` among the `count` followers of `column`. If it has none it is given the next.
+    pub fn follower_index(&mut self, column: ColumnId, piece: PieceId, count: u32) -> Option<u32> {
+        Some(*self.followers.entry((column, piece)).or_insert(count)).filter(|&index| index < count)
+    }
+
+    #[inline(always)]
+    fn slot(&self, column: ColumnId, value: Value) -> usize {
+        ((value.number ^ u64::from(column) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize
+    }
+
+    #[inline(always)]
+    pub fn remember(&mut self, column: ColumnId, value: Value, change: u32, at: u32, op: u32) {
+        let slot = self.slot(column, value);
+        self.changes[slot] = change;
+        if op >= EARLIER && value.form != WORD && value.number > 1 << 12 {
+            let slot = self.slot(0, value);
+            self.numbers[slot] = at;
+        }
+    }
+}
+
+impl<C: Coder> Model<'_, C> {
+    #[inline(always)]
+    pub(super) fn choose(&mut self, site: SiteId, wanted: Value, candidates: &[Value; 4]) -> Choice {
+        let state = &self.sites[site as usize];
+        let simply = |op| Choice { op, ..Choice::default() };
+        if wanted.form == WORD && self.word_at[wanted.number as usize] == 0 {
+            return simply(NEW_WORD);
+        }
+        if let Some(op) = candidates.iter().position(|&candidate| candidate == wanted) {
+            return simply(op as u32);
+        }
+        if state.partner != LINE_END && self.columns[state.partner as usize].last == wanted {
+            return simply(PARTNER);
+        }
+        self.choose_for_miss(site, wanted, candidates[2])
+    }
+
+    #[inline(always)]
+    fn choose_for_miss(&mut self, site: SiteId, wanted: Value, led: Value) -> Choice {
+        let state = self.sites[site as usize];
+        let mut costs = self.chooser.sites[site as usize];
+        let mut differences = [0; BASES + 1];
+        for (which, difference) in differences[..BASES].iter_mut().enumerate() {
+            *difference = wanted.number.wrapping_sub(self.base(site, which, wanted.form, led)) as i64;
+        }
+        let rival = &self.columns[costs.rival as usize];
+        differences[BASES] = wanted.number.wrapping_sub(self.base_near(rival.last, wanted.form)) as i64;
+        let lengths = differences.map(|difference| bit_length(difference) as i32);
+
+        let column = &self.columns[state.column as usize];
+        let mut copy = None;
+        let expected = lengths[usize::from(costs.base)];
+        if expected > 2 {
+            let change = self.chooser.changes[self.chooser.slot(state.column, wanted)] as usize;
+            if column.changes.get(change).is_some_and(|&at| self.items[at as usize].value() == wanted) {
+                let back = (column.changes.len() - 1 - change) as i64;
+                copy = Some((bit_length(back) as i32, Choice { op: EARLIER, operand: back, partner: 0 }));
+            }
+        }
+        if expected > 6 && copy.is_none_or(|(bits, _)| bits > 6) {
+            let at = match wanted.form {
+                WORD => self.word_at[wanted.number as usize],
+                _ => self.chooser.numbers[self.chooser.slot(0, wanted)],
+            };
+            let bits = bit_length((self.at - at).into()) as i32 + 1;
+            if at != 0 && self.items[at as usize].value() == wanted && copy.is_none_or(|(least, _)| bits < least) {
+                copy = Some((bits, Choice { op: ELSEWHERE, operand: (self.at - at).into(), partner: 0 }));
+            }
+        }
+
+        let slowness = (costs.misses + 1).ilog2().min(4);
+        let ceiling = copy.map_or(64, |(bits, _)| bits + 1);
+        for (cost, length) in costs.costs.iter_mut().zip(lengths) {
+            *cost += ((length.min(ceiling) * BIT - i32::from(*cost)) >> slowness) as i16;
+        }
+        costs.misses += 1;
+        // A plain number needs no sign, and its leading bits are learned.
+        let cost = |which: usize| {
+            i32::from(costs.costs[which]) - if which == 0 { BIT } else { 0 } - if which == costs.base.into() { BIT / 2 } else { 0 }
+        };
+        let mut base = (0..BASES).min_by_key(|&which| cost(which)).unwrap_or(0);
+        let mut partner = 0;
+        if costs.rival != LINE_END && costs.misses % 8 == 4 && cost(BASES) + 2 * BIT < cost(base) {
+            partner = self.at - rival.last_at;
+            base = 3;
+            costs.costs[3] = costs.costs[BASES];
+            differences[3] = differences[BASES];
+            costs.rival = LINE_END;
+        } else if wanted.form != WORD && cost(base) > 5 * BIT && (costs.misses % 32 == 1 || costs.misses == 9) {
+            costs.rival = self.nearest_column(wanted, state.column, state.partner);
+            costs.costs[BASES] = costs.costs[base];
+        }
+        costs.base = base as u8;
+        self.chooser.sites[site as usize] = costs;
+
+        let bits = bit_length(differences[base]) as i32;
+        if let Some((copy_bits, copy)) = copy
+            && partner == 0
+            && copy_bits + if wanted.form == WORD { 0 } else { 2 } < bits
+        {
+            return copy;
+        }
+        if partner == 0 && let Some(better) = (0..BASES).min_by_key(|&which| lengths[which]).filter(|&which| lengths[which] + 7 < bits) {
+            base = better;
+        }
+        Choice { op: DIFFERENCE + base as u32, operand: differences[base], partner }
+    }
+
+    /// The other column whose latest value lies nearest to `wanted`.
+    #[cold]
+    fn nearest_column(&self, wanted: Value, own: ColumnId, partner: ColumnId) -> ColumnId {
+        (self.at.saturating_sub(PARTNER_REACH)..self.at)
+            .rev()
+            .map(|at| self.column_at(at))
+            .filter(|column| ![own, partner, LINE_END].contains(column))
+            .filter_map(|column| Some((column, self.columns[column as usize].last.in_unit_of(wanted.form)?)))
+            .min_by_key(|&(_, number)| bit_length(wanted.number.wrapping_sub(number) as i64))
+            .map_or(LINE_END, |(column, _)| column)
+    }
+}
