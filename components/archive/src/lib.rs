@@ -1,3 +1,17 @@
-pub mod codec;
-pub static STATS: std::sync::Mutex<[usize; 16]> = std::sync::Mutex::new([0; 16]);
-pub fn stat(v: &[usize]) { let mut s = STATS.lock().unwrap(); for (a, b) in s.iter_mut().zip(v) { *a += b; } }
+//! The `.bale` format and its codec. `docs/format.md` describes the bytes.
+//!
+//! This crate is synchronous, and never touches the network, files or SQL.
+
+mod block;
+mod codec;
+mod container;
+mod error;
+mod manifest;
+mod packer;
+mod table;
+
+pub use block::{Block, MAX_BLOCK_LEN, PackedBlock};
+pub use container::{Container, Recompressor, estimate_decoded_size};
+pub use error::Damage;
+pub use manifest::{Entry, Hash, Hasher, Header, Manifest, Source};
+pub use packer::{Packer, PlainBlock};

@@ -1,1 +1,42 @@
-fn main(){}
+//! The `logbale` binary: configuration and wiring. Logic that a server would need too lives below it.
+
+mod app;
+mod args;
+mod commands;
+mod output;
+mod problem;
+mod settings;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::app::App;
+use crate::args::Args;
+use crate::settings::Settings;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    output::start_logging();
+    run().unwrap_or_else(|error| problem::report(&error))
+}
+
+fn run() -> Result<ExitCode> {
+    let env_file = settings::load_env_file();
+    let args = Args::parse();
+    env_file?;
+    let settings = Settings::load(args.global)?;
+    let threads = settings.cores.count();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads.div_ceil(2))
+        // Encoders and packers take one and a half for each core. The rest read and write files.
+        .max_blocking_threads(2 * threads + 12)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async { commands::run(&App::new(settings)?, args.command).await });
+    runtime.shutdown_background();
+    outcome
+}

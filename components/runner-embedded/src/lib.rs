@@ -1,0 +1,128 @@
+//! The task runner inside the process. It keeps its jobs in the catalog, so they outlive a restart.
+//!
+//! This crate knows nothing of the codec.
+
+mod execute;
+mod retry;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use logbale_catalog::{Catalog, RunnerState};
+use logbale_coordinator::{JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
+use logbale_runtime::{Backoff, joined};
+use logbale_task_io::{AttemptKey, RunnerJobId};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use execute::{Execute, TaskError};
+use retry::TaskRun;
+
+pub struct EmbeddedRunner<E> {
+    catalog: Catalog,
+    executor: Arc<E>,
+    backoff: Backoff,
+    /// Shared by all jobs.
+    task_slots: Arc<Semaphore>,
+    running: Mutex<HashMap<RunnerJobId, CancellationToken>>,
+    tasks: TaskTracker,
+}
+
+impl<E: Execute> EmbeddedRunner<E> {
+    /// A runner that waits by `backoff` before it runs a failed task again.
+    pub fn new(catalog: Catalog, executor: E, backoff: Backoff) -> Self {
+        let task_slots = Arc::new(Semaphore::new(executor.concurrency()));
+        Self {
+            catalog,
+            executor: Arc::new(executor),
+            backoff,
+            task_slots,
+            running: Mutex::default(),
+            tasks: TaskTracker::new(),
+        }
+    }
+
+    /// Waits until interrupted tasks have given up their uploads. Call it once no job is waited on.
+    pub async fn drain(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Runs the job's unfinished tasks. Once one has failed for good, no more are started.
+    async fn run_tasks(&self, id: &RunnerJobId, interrupt: &CancellationToken) -> Result<RunnerState, RunnerError> {
+        let (stop_starting, mut started, mut first) = (interrupt.child_token(), Vec::new(), 0);
+        while let Some(Ok(slot)) = stop_starting.run_until_cancelled(self.task_slots.clone().acquire_owned()).await
+            && let Some(task) = self.catalog.next_runner_task(id, first).await?
+        {
+            first = task.task.index + 1;
+            let run = TaskRun {
+                catalog: self.catalog.clone(),
+                executor: self.executor.clone(),
+                backoff: self.backoff,
+                job: id.clone(),
+                interrupt: interrupt.clone(),
+            };
+            let stop_starting = stop_starting.clone();
+            started.push(self.tasks.spawn(async move {
+                let _slot = slot;
+                run.until_done(task).await.inspect_err(|_| stop_starting.cancel())
+            }));
+        }
+        let mut failure = None;
+        for task in started {
+            failure = failure.or(joined(task).await.err());
+        }
+        Ok(if interrupt.is_cancelled() {
+            RunnerState::Cancelled
+        } else {
+            failure.map_or(RunnerState::Completed, RunnerState::Failed)
+        })
+    }
+}
+
+#[async_trait]
+impl<E: Execute> JobSubmitter for EmbeddedRunner<E> {
+    async fn submit(&self, key: AttemptKey, mut tasks: TaskPages) -> Result<RunnerJobId, RunnerError> {
+        let id = RunnerJobId(key.to_string());
+        let mut held = Vec::new();
+        while let Some(page) = tasks.try_next().await? {
+            held.extend(page);
+            if held.len() >= 256 || held.iter().map(|task| task.input.len()).sum::<usize>() >= 8 << 20 {
+                self.catalog.add_runner_tasks(&id, &std::mem::take(&mut held), false).await?;
+            }
+        }
+        self.catalog.add_runner_tasks(&id, &held, true).await?;
+        Ok(id)
+    }
+
+    async fn run_to_completion(&self, id: &RunnerJobId) -> Result<RunnerOutcome, RunnerError> {
+        loop {
+            match self.catalog.runner_state(id).await? {
+                None => return Ok(RunnerOutcome::Lost),
+                Some(RunnerState::Completed) => return Ok(RunnerOutcome::Completed),
+                Some(RunnerState::Failed(cause)) => return Ok(RunnerOutcome::Failed(cause)),
+                Some(RunnerState::Cancelled) => return Ok(RunnerOutcome::Cancelled),
+                Some(RunnerState::Open) => {}
+            }
+            let interrupt = CancellationToken::new();
+            let _interrupt_if_dropped = interrupt.clone().drop_guard();
+            {
+                let mut running = self.running.lock();
+                running.retain(|_, interrupt| !interrupt.is_cancelled());
+                running.insert(id.clone(), interrupt.clone());
+            }
+            let state = self.run_tasks(id, &interrupt).await?;
+            self.catalog.end_runner_job_if_open(id, &state).await?;
+        }
+    }
+
+    async fn cancel(&self, id: &RunnerJobId) -> Result<(), RunnerError> {
+        self.catalog.end_runner_job_if_open(id, &RunnerState::Cancelled).await?;
+        self.running.lock().remove(id).inspect(CancellationToken::cancel);
+        Ok(())
+    }
+}

@@ -32,33 +32,24 @@ fn take_section<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 pub fn encode(block: &[u8], level: i32) -> Option<Vec<u8>> {
-    let t0 = std::time::Instant::now();
     let mut split = split::split(block, max_items(block.len()))?;
-    let t1 = std::time::Instant::now();
     let mut coder = Adaptive::new(Encoder::new(), table_bits(split.words.len()));
     let shapes = words::encode(&mut coder, block, &split.words, &split.word_groups);
     let numbers = coder.into_range().finish();
-    let t2 = std::time::Instant::now();
     let mut coder = Adaptive::new(Encoder::new(), table_bits(split.items.len()));
     Model::new(&mut coder, &mut split.layout, &mut split.items, &split.word_groups).code()?;
     let items = coder.into_range().finish();
-    let t3 = std::time::Instant::now();
 
     let mut out = Vec::new();
     put_number(&mut out, split.items.len());
     put_number(&mut out, split.words.len());
-    let mut sizes = vec![];
     for text in [split.layout.stored_text(), &shapes] {
         put_number(&mut out, text.len());
         let z = zstd::bulk::compress(text, level).ok()?;
-        sizes.push(z.len());
         put_section(&mut out, &z);
     }
     put_section(&mut out, &numbers);
     put_section(&mut out, &items);
-    let t4 = std::time::Instant::now();
-    crate::stat(&[split.items.len(), split.layout.sites.len(), split.words.len(), split.layout.stored_text().len(), sizes[0], shapes.len(), sizes[1], numbers.len(), items.len(),
-      (t1-t0).as_micros() as usize,(t2-t1).as_micros() as usize,(t3-t2).as_micros() as usize,(t4-t3).as_micros() as usize]);
     Some(out)
 }
 

@@ -187,8 +187,10 @@ impl Layout {
         } else if let Some(name) = name_start(bytes) {
             (self.named_column(Span { start: text.start + name as u32, len: text.len - name as u32 }), 0)
         } else {
-            let (parent_column, chain) =
-                self.sites.get(parent as usize).map_or((ColumnId::MAX, MAX_CHAIN), |site| (site.column, site.chain + 1));
+            let (parent_column, chain) = self
+                .sites
+                .get(parent as usize)
+                .map_or((ColumnId::MAX, MAX_CHAIN), |site| (site.column, site.chain + 1));
             self.chained_sites.insert((parent, piece), id);
             let column = *self.chained_columns.entry((parent_column, piece)).or_insert(self.column_count);
             (column, chain)

@@ -105,7 +105,8 @@ fn spread(hash: u32) -> u64 {
 fn repeats(block: &[u8], span: Span, at: usize) -> bool {
     let (mut earlier, mut here, mut left) = (span.start as usize, at, span.len as usize);
     while let (Some(&old), Some(&new)) = (block[earlier..].first_chunk(), block[here..].first_chunk()) {
-        let equal = wide::u8x32::new(old).simd_eq(wide::u8x32::new(new)).to_bitmask().trailing_ones() as usize;
+        let equal =
+            wide::u8x32::from_array(old).simd_eq(wide::u8x32::from_array(new)).to_bitmask().trailing_ones() as usize;
         if equal >= left || equal < 32 {
             return equal >= left;
         }

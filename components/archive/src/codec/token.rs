@@ -27,7 +27,7 @@ fn is(bytes: u8x16, byte: u8) -> u8x16 {
 fn find(text: &[u8], mut from: usize, wanted: impl Fn(u8x16) -> u8x16) -> usize {
     loop {
         let chunk = text[from..].first_chunk().copied().unwrap_or_else(|| last_chunk(&text[from..]));
-        let found = wanted(u8x16::new(chunk)).to_bitmask();
+        let found = wanted(u8x16::from_array(chunk)).to_bitmask();
         if found != 0 {
             return from + found.trailing_zeros() as usize;
         }
@@ -42,7 +42,11 @@ fn last_chunk(rest: &[u8]) -> [u8; 16] {
 
 #[inline]
 fn word_lanes(bytes: u8x16) -> u8x16 {
-    within(bytes | u8x16::splat(0x20), b'a', b'z') | within(bytes, b'0', b'9') | is(bytes, b'_') | is(bytes, b'-') | is(bytes, 0)
+    within(bytes | u8x16::splat(0x20), b'a', b'z')
+        | within(bytes, b'0', b'9')
+        | is(bytes, b'_')
+        | is(bytes, b'-')
+        | is(bytes, 0)
 }
 
 #[inline]
@@ -74,7 +78,8 @@ pub fn field_end(text: &[u8], from: usize) -> usize {
 /// The closing quote of the string whose content starts at `from`, if no digit or escape comes first.
 #[inline]
 pub fn plain_string_end(text: &[u8], from: usize) -> Option<usize> {
-    let end = find(text, from, |bytes| within(bytes, b'0', b'9') | is(bytes, b'\n') | is(bytes, b'"') | is(bytes, b'\\'));
+    let end =
+        find(text, from, |bytes| within(bytes, b'0', b'9') | is(bytes, b'\n') | is(bytes, b'"') | is(bytes, b'\\'));
     (text.get(end) == Some(&b'"')).then_some(end)
 }
 
@@ -93,7 +98,8 @@ pub fn token_start(text: &[u8], floor: usize, digit: usize) -> usize {
     }
     let escaped = start > floor && start < digit && text[start - 1] == b'\\' && text[start] != b'u';
     // A dash straight after a value separates; it is no sign.
-    let separated = start == floor && start < digit && floor > 0 && text[start] == b'-' && is_word_byte(text[floor - 1]);
+    let separated =
+        start == floor && start < digit && floor > 0 && text[start] == b'-' && is_word_byte(text[floor - 1]);
     start + usize::from(escaped || separated)
 }
 
@@ -124,8 +130,24 @@ fn stands_apart(word: &[u8], number_len: usize) -> bool {
         [b'-', rest @ ..] => rest.len() < 12 && rest.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-'),
         unit => matches!(
             unit,
-            b"s" | b"ms" | b"us" | b"ns" | b"m" | b"h" | b"k" | b"K" | b"M" | b"G" | b"B" | b"kB" | b"KB" | b"MB" | b"GB"
-                | b"KiB" | b"MiB" | b"GiB" | b"L"
+            b"s" | b"ms"
+                | b"us"
+                | b"ns"
+                | b"m"
+                | b"h"
+                | b"k"
+                | b"K"
+                | b"M"
+                | b"G"
+                | b"B"
+                | b"kB"
+                | b"KB"
+                | b"MB"
+                | b"GB"
+                | b"KiB"
+                | b"MiB"
+                | b"GiB"
+                | b"L"
         ),
     }
 }

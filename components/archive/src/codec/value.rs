@@ -248,7 +248,7 @@ pub type Spelling = [u8; MAX_SPELLING + 16];
 #[inline]
 pub fn spell(Value { number, form }: Value, out: &mut Spelling) -> Option<usize> {
     Some(match form {
-        DECIMAL..PADDED => {
+        DECIMAL..=19 => {
             let sign = usize::from((number as i64) < 0);
             out[0] = b'-';
             let (magnitude, places) = ((number as i64).unsigned_abs(), usize::from(form - DECIMAL));
@@ -319,7 +319,8 @@ pub fn date(seconds: u64) -> (u64, u64, u64) {
 #[inline]
 fn put_clock(out: &mut Spelling, at: usize, seconds: u64) -> usize {
     let time = seconds % DAY;
-    let [_, _, h0, h1, m0, m1, s0, s1] = eight_digits(time / 3600 * 10_000 + time / 60 % 60 * 100 + time % 60).to_le_bytes();
+    let [_, _, h0, h1, m0, m1, s0, s1] =
+        eight_digits(time / 3600 * 10_000 + time / 60 % 60 * 100 + time % 60).to_le_bytes();
     out[at..at + 8].copy_from_slice(&[h0, h1, b':', m0, m1, b':', s0, s1]);
     at + 8
 }
@@ -328,7 +329,7 @@ fn put_clock(out: &mut Spelling, at: usize, seconds: u64) -> usize {
 #[inline]
 pub fn hex_digits(number: u64, ten: u8) -> [u8; 16] {
     let bytes = number.to_be_bytes();
-    let nibbles = u8x16::new(std::array::from_fn(|index| bytes[index / 2] >> (4 - index % 2 * 4) & 15));
+    let nibbles = u8x16::from_array(std::array::from_fn(|index| bytes[index / 2] >> (4 - index % 2 * 4) & 15));
     let letters = nibbles.simd_gt(u8x16::splat(9)) & u8x16::splat(ten - b'0' - 10);
     (nibbles + u8x16::splat(b'0') + letters).to_array()
 }

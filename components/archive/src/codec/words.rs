@@ -184,7 +184,10 @@ fn fill(coder: &mut impl Coder, group: &mut Group, shapes: &[u8], out: &mut Vec<
             (INTEGER, width) | (PADDED_INTEGER, width @ 1..=18) => {
                 let number = group.code_number(coder, position, 0, 0);
                 let mut spelling = [0; _];
-                let len = value::spell(Value { number, form: if width == 0 { DECIMAL } else { PADDED + width } }, &mut spelling)?;
+                let len = value::spell(
+                    Value { number, form: if width == 0 { DECIMAL } else { PADDED + width } },
+                    &mut spelling,
+                )?;
                 out.extend_from_slice(&spelling[..len]);
             }
             _ => return None,
@@ -234,7 +237,9 @@ fn cut(word: &[u8], shape: &mut Vec<u8>, numbers: &mut Vec<(u32, u64)>) {
             continue;
         }
         let run = &word[at..at + len];
-        if len == 8 && word[at..].first_chunk::<36>().is_some_and(|rest| [8, 13, 18, 23].iter().all(|&dash| rest[dash] == b'-')) {
+        if len == 8
+            && word[at..].first_chunk::<36>().is_some_and(|rest| [8, 13, 18, 23].iter().all(|&dash| rest[dash] == b'-'))
+        {
             uuid_end = at + 36;
         }
         let hex = match classes & !DIGIT {
@@ -248,7 +253,8 @@ fn cut(word: &[u8], shape: &mut Vec<u8>, numbers: &mut Vec<(u32, u64)>) {
             }
             for chunk in run.chunks(16) {
                 shape.extend([hex_mark, WIDTH_BASE + chunk.len() as u8]);
-                let number = chunk.iter().fold(0, |number, &byte| number << 4 | u64::from((byte & 15) + 9 * (byte >> 6)));
+                let number =
+                    chunk.iter().fold(0, |number, &byte| number << 4 | u64::from((byte & 15) + 9 * (byte >> 6)));
                 numbers.push((chunk.len() as u32, number));
             }
         } else {

@@ -59,8 +59,8 @@ pub struct Adaptive<R> {
 #[inline(always)]
 fn learn(distribution: &mut Distribution, symbol: u32) {
     let (rate, count) = &STEPS[distribution.as_array()[15] as usize & SETTLED];
-    let gap = i16x16::new(CERTAIN[symbol as usize & 15]) - *distribution;
-    *distribution += gap.mul_keep_high(i16x16::new(*rate)) + i16x16::new(*count);
+    let gap = i16x16::from_array(CERTAIN[symbol as usize & 15]) - *distribution;
+    *distribution += gap.mul_keep_high(i16x16::from_array(*rate)) + i16x16::from_array(*count);
 }
 
 #[inline(always)]
@@ -85,7 +85,7 @@ impl<R: Range> Adaptive<R> {
         if self.table[slot].as_array()[15] & !(SETTLED as i16) != check(question) {
             let mut lanes = UNIFORM;
             lanes[15] = check(question);
-            self.table[slot] = i16x16::new(lanes);
+            self.table[slot] = i16x16::from_array(lanes);
         }
         slot
     }
@@ -95,7 +95,7 @@ impl<R: Range> Adaptive<R> {
         let shared = self.shared(question);
         let mut lanes = self.table[shared].to_array();
         lanes[15] = check(hash);
-        self.table[(hash >> self.shift) as usize] = i16x16::new(lanes);
+        self.table[(hash >> self.shift) as usize] = i16x16::from_array(lanes);
     }
 
     #[inline(never)]

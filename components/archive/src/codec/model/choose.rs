@@ -127,7 +127,9 @@ impl<C: Coder> Model<'_, C> {
         costs.misses += 1;
         // A plain number needs no sign, and its leading bits are learned.
         let cost = |which: usize| {
-            i32::from(costs.costs[which]) - if which == 0 { BIT } else { 0 } - if which == costs.base.into() { BIT / 2 } else { 0 }
+            i32::from(costs.costs[which])
+                - if which == 0 { BIT } else { 0 }
+                - if which == costs.base.into() { BIT / 2 } else { 0 }
         };
         let mut base = (0..BASES).min_by_key(|&which| cost(which)).unwrap_or(0);
         let mut partner = 0;
@@ -151,7 +153,10 @@ impl<C: Coder> Model<'_, C> {
         {
             return copy;
         }
-        if partner == 0 && let Some(better) = (0..BASES).min_by_key(|&which| lengths[which]).filter(|&which| lengths[which] + 7 < bits) {
+        if partner == 0
+            && let Some(better) =
+                (0..BASES).min_by_key(|&which| lengths[which]).filter(|&which| lengths[which] + 7 < bits)
+        {
             base = better;
         }
         Choice { op: DIFFERENCE + base as u32, operand: differences[base], partner }

@@ -135,7 +135,13 @@ impl<'a, C: Coder> Model<'a, C> {
         }
         let column = &self.columns[site.column as usize];
         let last = if column.last_at == 0 { self.tracked().value() } else { column.last };
-        self.sites.push(SiteState { piece: site.piece, column: site.column, next: column.next, last, ..Default::default() });
+        self.sites.push(SiteState {
+            piece: site.piece,
+            column: site.column,
+            next: column.next,
+            last,
+            ..Default::default()
+        });
         if C::ENCODES {
             self.chooser.open_site();
         }

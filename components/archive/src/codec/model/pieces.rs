@@ -130,7 +130,9 @@ impl<C: Coder> Model<'_, C> {
         let from = self.at - self.track_lag;
         if state.column == LINE_END {
             let line_end = (from..self.at.min(from + LINE_REACH)).find(|&at| self.column_at(at) == LINE_END);
-            if state.last_at == 0 && let Some(at) = line_end {
+            if state.last_at == 0
+                && let Some(at) = line_end
+            {
                 self.track_lag = self.at - at;
             }
         }

@@ -5,11 +5,9 @@ use crate::codec::entropy::{Coder, Context};
 use crate::codec::layout::SiteId;
 use crate::codec::value::{self, Form, Value, WORD};
 
-// Ways to give a value. The first five repeat a candidate.
+// Ways to give a value. 0 to 3 repeat a candidate: the last at the site, the track's, the lead's, and
+// the last in the column.
 pub const SITE: u32 = 0;
-pub const TRACK: u32 = 1;
-pub const LEAD: u32 = 2;
-pub const COLUMN: u32 = 3;
 pub const PARTNER: u32 = 4;
 /// The value of one of the column's changes, counted back from its latest.
 pub const EARLIER: u32 = 5;
@@ -102,7 +100,8 @@ impl<C: Coder> Model<'_, C> {
         let mut seen_at = 0;
         let value = match op {
             ..PARTNER => {
-                seen_at = [state.last_at, self.at - self.track_lag, 0, self.columns[state.column as usize].last_at][op as usize];
+                seen_at = [state.last_at, self.at - self.track_lag, 0, self.columns[state.column as usize].last_at]
+                    [op as usize];
                 candidates[op as usize]
             }
             PARTNER => self.columns[self.sites[site as usize].partner as usize].last,

@@ -1,0 +1,163 @@
+//! The end of an archive: the manifest, which says what the blocks hold, and the footer, which finds it.
+
+use std::ops::Range;
+
+use logbale_task_io::{DatasetName, ObjectMeta, StoreRef};
+use serde::{Deserialize, Serialize};
+
+use crate::block::MAX_BLOCK_LEN;
+use crate::{Block, Container, Damage, PackedBlock, table};
+
+const MAGIC: [u8; 4] = *b"BALE";
+const VERSION: u16 = 1;
+/// The manifest's length, a CRC-32, the version and the magic.
+const FOOTER_LEN: usize = 14;
+/// Far above the manifest of the largest task or object, and small enough to read into memory.
+const MAX_MANIFEST_LEN: usize = 256 << 20;
+
+/// The first 128 bits of a BLAKE3 hash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hash(pub [u8; 16]);
+
+#[derive(Clone, Default)]
+pub struct Hasher(blake3::Hasher);
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// The hash of everything since the last call.
+    pub fn finish(&mut self) -> Hash {
+        let mut hash = Hash::default();
+        self.0.finalize_xof().fill(&mut hash.0);
+        self.0.reset();
+        hash
+    }
+}
+
+/// What holds for all of an archive's objects.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub dataset: DatasetName,
+    pub level: u8,
+    pub timestamp_key: Option<String>,
+    pub unstructured: bool,
+    pub stores: Vec<StoreRef>,
+}
+
+/// The container that an object's content came in, and the hash of its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub container: Container,
+    pub hash: Hash,
+}
+
+/// One object in an archive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// An index into [`Header::stores`].
+    pub store: usize,
+    pub meta: ObjectMeta,
+    /// Where its content lies in the blocks' decoded bytes, taken as one sequence.
+    pub content: Range<u64>,
+    pub hash: Hash,
+    pub source: Option<Source>,
+}
+
+impl Entry {
+    pub fn content_len(&self) -> u64 {
+        self.content.end - self.content.start
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Manifest {
+    pub header: Header,
+    pub blocks: Vec<Block>,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    header: Header,
+    blocks: Vec<Block>,
+    table: Vec<PackedBlock>,
+    #[serde(with = "serde_bytes")]
+    hashes: Vec<u8>,
+}
+
+impl Manifest {
+    /// The bytes that follow the last block. They have been read back and compared.
+    pub fn to_tail(&self) -> Result<Vec<u8>, Damage> {
+        let (text, hashes) = table::write(&self.entries);
+        let table = text.chunks(MAX_BLOCK_LEN).map(|part| PackedBlock::new(part, self.header.level)).collect();
+        let stored = Stored { header: self.header.clone(), blocks: self.blocks.clone(), table, hashes };
+        let mut tail = rmp_serde::to_vec_named(&stored).map_err(|_| Damage::Manifest)?;
+        tail.extend((tail.len() as u32).to_le_bytes());
+        tail.extend(crc32fast::hash(&tail).to_le_bytes());
+        tail.extend(VERSION.to_le_bytes());
+        tail.extend(MAGIC);
+        let size = self.stored_len() + tail.len() as u64;
+        if Self::from_tail(&tail, size)? == *self { Ok(tail) } else { Err(Damage::Manifest) }
+    }
+
+    /// How many of an archive's last bytes [`from_tail`](Self::from_tail) needs, given some of them.
+    pub fn tail_len(end: &[u8]) -> Result<usize, Damage> {
+        let &[l0, l1, l2, l3, _, _, _, _, v0, v1, ref magic @ ..] =
+            end.last_chunk::<FOOTER_LEN>().ok_or(Damage::Footer)?;
+        let (len, version) = (u32::from_le_bytes([l0, l1, l2, l3]) as usize, u16::from_le_bytes([v0, v1]));
+        match () {
+            () if *magic != MAGIC => Err(Damage::Footer),
+            () if version != VERSION => Err(Damage::Version(version)),
+            () if len > MAX_MANIFEST_LEN => Err(Damage::Manifest),
+            () => Ok(len + FOOTER_LEN),
+        }
+    }
+
+    /// The manifest of an archive of `size` bytes that ends with `end`.
+    pub fn from_tail(end: &[u8], size: u64) -> Result<Self, Damage> {
+        let tail_len = Self::tail_len(end)?;
+        let read = || {
+            let tail = &end[end.len().checked_sub(tail_len)?..];
+            let (summed, rest) = tail.split_at(tail_len - FOOTER_LEN + 4);
+            (crc32fast::hash(summed).to_le_bytes() == rest[..4]).then_some(())?;
+            let Stored { header, blocks, table, hashes } =
+                rmp_serde::from_slice(&tail[..tail_len - FOOTER_LEN]).ok()?;
+            let mut text = Vec::new();
+            for part in table {
+                text.extend(part.block.decode(&part.stored).ok()?);
+                (text.len() <= MAX_MANIFEST_LEN).then_some(())?;
+            }
+            let manifest = Self { header, blocks, entries: table::read(&text, &hashes)? };
+            (manifest.stored_len() + tail_len as u64 == size && manifest.is_consistent()).then_some(manifest)
+        };
+        read().ok_or(Damage::Manifest)
+    }
+
+    fn is_consistent(&self) -> bool {
+        let sized =
+            |block: &Block| block.len > 0 && block.len as usize <= MAX_BLOCK_LEN && block.stored_len <= block.len;
+        self.blocks.iter().all(sized)
+            && self.blocks.iter().map(|block| u64::from(block.len)).sum::<u64>() == self.content_len()
+            && self.entries.iter().all(|entry| entry.store < self.header.stores.len())
+    }
+
+    fn stored_len(&self) -> u64 {
+        self.blocks.iter().map(|block| u64::from(block.stored_len)).sum()
+    }
+
+    pub fn content_len(&self) -> u64 {
+        self.entries.last().map_or(0, |entry| entry.content.end)
+    }
+
+    /// For each block: where it lies in the archive, and where in the content.
+    pub fn block_ranges(&self) -> impl Iterator<Item = (Range<u64>, Range<u64>)> {
+        self.blocks.iter().scan((0, 0), |(stored, content), block| {
+            let starts = (*stored, *content);
+            *stored += u64::from(block.stored_len);
+            *content += u64::from(block.len);
+            Some((starts.0..*stored, starts.1..*content))
+        })
+    }
+}

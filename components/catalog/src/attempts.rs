@@ -1,0 +1,246 @@
+//! An attempt at a job: its claims, its plan, its runner job, and what it leaves.
+
+use logbale_task_io::{AttemptKey, DatasetName, JobId, Message, PlannedTask, RunnerJobId};
+
+use crate::connection::{Named, Tx};
+use crate::objects::read_job_object;
+use crate::sql::{Row, sql, storable};
+use crate::{Catalog, Job, JobObject, JobStatus, Position, Result};
+
+/// How many of a job's objects one transaction claims.
+const CLAIM_PAGE: usize = 20_000;
+/// Task inputs run to megabytes.
+const PLAN_PAGE: usize = 4;
+
+/// The objects that one page gave a job to archive.
+pub struct Claimed {
+    pub objects: Vec<JobObject>,
+    /// Where the next page starts, if there is one.
+    pub next: Option<Position>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Persist {
+    /// The catalog holds the id, by this call or an earlier one.
+    Held,
+    /// The job has ended, or has another attempt.
+    Refused,
+}
+
+/// Where a job stands between attempts.
+#[derive(Debug)]
+pub enum Settlement {
+    Finished(Box<Job>),
+    /// Some objects are free to claim.
+    Unclaimed,
+    /// What remains is claimed by this other job.
+    WaitingFor(JobId),
+    /// More objects may be added.
+    Listing,
+}
+
+pub(crate) fn read_planned_task(row: &mut Row) -> Result<PlannedTask> {
+    Ok(PlannedTask { index: row.count()? as u32, policy: row.message()?, input: row.get()? })
+}
+
+impl Catalog {
+    /// Starts the attempt `key` in place of any unsealed one, and makes sure that the dataset exists.
+    pub async fn begin_attempt_if_idle(&self, id: JobId, key: AttemptKey, dataset: &DatasetName) -> Result<()> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let job = tx.job(id).await?;
+            if job.status.is_terminal() || job.attempt.as_ref().is_some_and(|attempt| attempt.sealed) {
+                return Ok(());
+            }
+            tx.drop_plan(&job).await?;
+            tx.id_of(Named::Dataset, dataset).await?;
+            tx.run(sql!("UPDATE jobs SET attempt_key = ? WHERE id = ?", key, id)).await?;
+            tx.commit(()).await
+        })
+        .await
+    }
+
+    /// Claims the free objects in a page of the job's. `None` means that the attempt is over.
+    pub async fn claim_objects(&self, id: JobId, key: AttemptKey, after: Position) -> Result<Option<Claimed>> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let Some(job) = tx.job_in_attempt(id, key).await? else {
+                return Ok(None);
+            };
+            let dataset = tx.dataset_of(&job).await?;
+            let page_end = "SELECT sort_key FROM job_objects WHERE job_id = ? AND sort_key > ? ORDER BY sort_key LIMIT 1 OFFSET ?";
+            let next = tx.number(sql!(page_end, id, after.0, CLAIM_PAGE - 1)).await?;
+            let last = next.unwrap_or(i64::MAX);
+            tx.run(sql!(
+                "INSERT INTO placements (dataset_id, object_id, job_id)
+                SELECT ?, j.object_id, j.job_id FROM job_objects j WHERE j.job_id = ? AND j.sort_key > ? AND j.sort_key <= ?
+                    AND NOT EXISTS (SELECT 1 FROM placements p WHERE p.dataset_id = ? AND p.object_id = j.object_id)
+                    AND NOT EXISTS (SELECT 1 FROM job_notes n WHERE n.job_id = j.job_id AND n.object_id = j.object_id AND n.failed = 1)",
+                dataset,
+                id,
+                after.0,
+                last,
+                dataset
+            ))
+            .await?;
+            let select = sql!(
+                "SELECT j.sort_key, o.id, s.name, o.object_key, o.version, o.size, o.modified_ns
+                FROM job_objects j JOIN objects o ON o.id = j.object_id JOIN stores s ON s.id = o.store_id
+                WHERE j.job_id = ? AND j.sort_key > ? AND j.sort_key <= ? AND EXISTS (SELECT 1 FROM placements p
+                    WHERE p.dataset_id = ? AND p.object_id = j.object_id AND p.job_id = j.job_id AND p.archive_id = 0)
+                ORDER BY j.sort_key",
+                id,
+                after.0,
+                last,
+                dataset
+            );
+            let objects = tx.all(select, read_job_object).await?;
+            tx.commit(Some(Claimed { objects, next: next.map(Position) })).await
+        })
+        .await
+    }
+
+    /// Adds tasks to an attempt's plan. With `sealed_bytes`, the size of all its objects, it seals the plan too.
+    pub async fn extend_plan_if_current(
+        &self,
+        id: JobId,
+        key: AttemptKey,
+        tasks: &[PlannedTask],
+        sealed_bytes: Option<u64>,
+    ) -> Result<()> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            if tx.job_in_attempt(id, key).await?.is_none() {
+                return Ok(());
+            }
+            for task in tasks {
+                tx.run(sql!("INSERT INTO tasks (attempt_key, task_index) VALUES (?, ?) <ignore duplicates>", key, task.index)).await?;
+                let insert = "INSERT INTO task_inputs (attempt_key, task_index, policy, input) VALUES (?, ?, ?, ?) <ignore duplicates>";
+                tx.run(sql!(insert, key, task.index, task.policy.to_msgpack(), task.input.clone())).await?;
+            }
+            if let Some(bytes) = sealed_bytes {
+                let seal = "UPDATE jobs SET plan_sealed = 1, source_bytes_planned = source_bytes_settled + ? WHERE id = ?";
+                tx.run(sql!(seal, bytes, id)).await?;
+            }
+            tx.commit(()).await
+        })
+        .await
+    }
+
+    /// A page of an attempt's plan, starting with the task `first`.
+    pub async fn planned_tasks(&self, key: AttemptKey, first: u32) -> Result<Vec<PlannedTask>> {
+        let select = "SELECT task_index, policy, input FROM task_inputs WHERE attempt_key = ? AND task_index >= ? ORDER BY task_index LIMIT ?";
+        self.read(|| sql!(select, key, first, PLAN_PAGE), read_planned_task).await
+    }
+
+    /// Records the runner's id for the attempt `key`, and marks the job running.
+    pub async fn persist_runner_job_if_current(
+        &self,
+        id: JobId,
+        key: AttemptKey,
+        runner_job: &RunnerJobId,
+    ) -> Result<Persist> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            match tx.job_in_attempt(id, key).await?.and_then(|job| job.attempt).map(|attempt| attempt.runner_job) {
+                Some(Some(held)) if held == *runner_job => Ok(Persist::Held),
+                Some(None) => {
+                    tx.run(sql!("UPDATE jobs SET status = 'running', runner_job_id = ? WHERE id = ?", runner_job, id))
+                        .await?;
+                    tx.commit(Persist::Held).await
+                }
+                _ => Ok(Persist::Refused),
+            }
+        })
+        .await
+    }
+
+    /// Ends the attempt `key`. The objects that it still holds fail with `failure`, or are freed if there is none.
+    pub async fn end_attempt_if_current(&self, id: JobId, key: AttemptKey, failure: Option<&str>) -> Result<()> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let job = tx.job(id).await?;
+            if job.attempt.as_ref().is_none_or(|attempt| attempt.key != key) {
+                return Ok(());
+            }
+            if let Some(failure) = failure {
+                let note = "INSERT INTO job_notes (job_id, object_id, failed, message)
+                    SELECT job_id, object_id, 1, ? FROM placements WHERE archive_id = 0 AND job_id = ?";
+                let failed = tx.run(sql!(note, storable(failure), id)).await?;
+                tx.run(sql!("UPDATE jobs SET objects_failed = objects_failed + ? WHERE id = ?", failed, id)).await?;
+            }
+            tx.drop_plan(&job).await?;
+            tx.run(sql!("UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL WHERE id = ?", id))
+                .await?;
+            tx.commit(()).await
+        })
+        .await
+    }
+
+    /// Finishes a job that has no attempt, if each of its objects is archived or has failed.
+    pub async fn finish_if_settled(&self, id: JobId) -> Result<Settlement> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let job = tx.job(id).await?;
+            if job.status.is_terminal() {
+                return Ok(Settlement::Finished(job.into()));
+            }
+            if !job.listed {
+                return Ok(Settlement::Listing);
+            }
+            let dataset = tx.dataset_of(&job).await?;
+            let open = || {
+                sql!(
+                    "SELECT COALESCE(p.job_id, 0) FROM job_objects j
+                        LEFT JOIN placements p ON p.dataset_id = ? AND p.object_id = j.object_id
+                    WHERE j.job_id = ? AND COALESCE(p.archive_id, 0) = 0
+                        AND NOT EXISTS (SELECT 1 FROM job_notes n WHERE n.job_id = j.job_id AND n.object_id = j.object_id AND n.failed = 1)",
+                    dataset,
+                    id
+                )
+            };
+            match tx.number(open().and("LIMIT 1", [])).await? {
+                Some(0) => return Ok(Settlement::Unclaimed),
+                Some(holder) => {
+                    let free = tx.number(open().and("AND p.job_id IS NULL LIMIT 1", [])).await?;
+                    return Ok(free.map_or(Settlement::WaitingFor(JobId(holder)), |_| Settlement::Unclaimed));
+                }
+                None => {}
+            }
+            let first_failure = sql!("SELECT message FROM job_notes WHERE job_id = ? AND failed = 1 ORDER BY object_id LIMIT 1", id);
+            let job = match (tx.all(first_failure, Row::get::<String>).await?.pop(), job.totals.objects_failed) {
+                (None, _) => tx.end_job(&job, JobStatus::Succeeded, None).await?,
+                (Some(cause), 1) => tx.end_job(&job, JobStatus::Failed, Some(&format!("1 object failed: {cause}"))).await?,
+                (Some(cause), count) => {
+                    tx.end_job(&job, JobStatus::Failed, Some(&format!("{count} objects failed; the first: {cause}"))).await?
+                }
+            };
+            tx.commit(Settlement::Finished(job.into())).await
+        })
+        .await
+    }
+}
+
+impl Tx<'_> {
+    /// The job, if it is unfinished and `key` is its attempt.
+    pub async fn job_in_attempt(&mut self, id: JobId, key: AttemptKey) -> Result<Option<Job>> {
+        Ok(Some(self.job(id).await?).filter(|job| job.is_in_attempt(key)))
+    }
+
+    /// Frees the job's claims, and forgets its tasks.
+    pub async fn drop_plan(&mut self, job: &Job) -> Result<()> {
+        if let Some(attempt) = &job.attempt {
+            self.run(sql!("DELETE FROM placements WHERE archive_id = 0 AND job_id = ?", job.id)).await?;
+            self.run(sql!("DELETE FROM tasks WHERE attempt_key = ?", attempt.key)).await?;
+            self.run(sql!("DELETE FROM task_inputs WHERE attempt_key = ?", attempt.key)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Job {
+    /// Whether the job is unfinished and `key` is its attempt.
+    pub fn is_in_attempt(&self, key: AttemptKey) -> bool {
+        !self.status.is_terminal() && self.attempt.as_ref().is_some_and(|attempt| attempt.key == key)
+    }
+}

@@ -1,0 +1,205 @@
+//! A task's commit, and its notes about objects.
+
+use logbale_task_io::{ArchiveName, JobId, Location, Message, ObjectId, TaskId, TaskInput, TaskOutput};
+
+use crate::connection::{Named, Tx};
+use crate::sql::{BATCH, Row, Sql, sql, storable};
+use crate::{Catalog, Result};
+
+/// Why an object failed, or a warning about one that was archived.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub object: ObjectId,
+    pub failed: bool,
+    pub message: String,
+}
+
+impl Note {
+    pub fn failure(object: ObjectId, message: String) -> Self {
+        Self { object, failed: true, message }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Placed {
+    pub object: ObjectId,
+    pub content_size: u64,
+    /// Whether it came in a compressed container.
+    pub decoded: bool,
+}
+
+/// A staged archive that is durable in its store.
+#[derive(Clone, Debug)]
+pub struct ArchiveContents {
+    pub name: ArchiveName,
+    pub size: u64,
+    /// In the manifest's order.
+    pub objects: Vec<Placed>,
+}
+
+/// What became of each of a task's objects: it is in the archive, or has a note that says it failed.
+#[derive(Clone, Debug)]
+pub struct TaskResult {
+    pub archive: Option<ArchiveContents>,
+    pub notes: Vec<Note>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    Open,
+    Committed(TaskOutput),
+    /// Its attempt was replaced or cancelled.
+    Obsolete,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Commit {
+    Won(TaskOutput),
+    /// Nothing changed, and the caller's upload is a leftover. If the task is still open, the upload was collected.
+    Lost(TaskState),
+}
+
+impl TaskResult {
+    fn output(&self) -> TaskOutput {
+        let objects = self.archive.iter().flat_map(|archive| &archive.objects);
+        TaskOutput {
+            archive: self.archive.as_ref().map(|archive| archive.name),
+            objects_archived: objects.clone().count() as u64,
+            objects_failed: self.notes.iter().filter(|note| note.failed).count() as u64,
+            uncompressed_bytes: objects.map(|placed| placed.content_size).sum(),
+            compressed_bytes: self.archive.as_ref().map_or(0, |archive| archive.size),
+        }
+    }
+}
+
+/// A task's row lasts only as long as its attempt is current.
+fn select_task(task: TaskId) -> Sql {
+    sql!("SELECT output FROM tasks WHERE attempt_key = ? AND task_index = ?", task.attempt, task.index)
+}
+
+fn read_task(row: &mut Row) -> Result<TaskState> {
+    let output = row.get::<Option<Vec<u8>>>()?.map(|output| TaskOutput::from_msgpack(&output)).transpose()?;
+    Ok(output.map_or(TaskState::Open, TaskState::Committed))
+}
+
+impl Catalog {
+    pub async fn task_state(&self, task: TaskId) -> Result<TaskState> {
+        Ok(self.read(|| select_task(task), read_task).await?.pop().unwrap_or(TaskState::Obsolete))
+    }
+
+    /// Publishes the task's archive and settles its objects, or does neither.
+    pub async fn commit_if_open(&self, task: &TaskInput, result: &TaskResult) -> Result<Commit> {
+        let (job, output) = (task.id.job, result.output());
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let mut staged = None;
+            if let Some(archive) = &result.archive {
+                let select = sql!("SELECT id, state FROM archives WHERE name = ?", archive.name);
+                match tx.all(select, |row| Ok((row.get::<i64>()?, row.get::<String>()?))).await?.pop() {
+                    Some((id, state)) if state == "staged" => staged = Some((id, archive)),
+                    Some(_) => return Ok(Commit::Won(output.clone())),
+                    None => {}
+                }
+            }
+            let state = tx.all(select_task(task.id), read_task).await?.pop().unwrap_or(TaskState::Obsolete);
+            if state != TaskState::Open || staged.is_some() != result.archive.is_some() {
+                return Ok(Commit::Lost(state));
+            }
+            let dataset = tx.id_of(Named::Dataset, &task.dataset).await?;
+            for batch in task.objects.chunks(BATCH) {
+                // An open task's claims are all there: they go only with its attempt.
+                let release = sql!("DELETE FROM placements WHERE dataset_id = ? AND object_id IN", dataset);
+                tx.run(release.list(batch.iter().map(|object| object.id))).await?;
+            }
+            if let Some((id, archive)) = staged {
+                tx.publish(id, dataset, job, archive, &output).await?;
+            }
+            tx.add_notes(job, &result.notes).await?;
+            let done = "UPDATE tasks SET output = ? WHERE attempt_key = ? AND task_index = ?";
+            tx.run(sql!(done, output.to_msgpack(), task.id.attempt, task.id.index)).await?;
+            tx.run(sql!(
+                "UPDATE jobs SET objects_archived = objects_archived + ?, objects_decoded = objects_decoded + ?,
+                    source_bytes_settled = source_bytes_settled + ?, uncompressed_bytes = uncompressed_bytes + ?,
+                    compressed_bytes = compressed_bytes + ? WHERE id = ?",
+                output.objects_archived,
+                staged.map_or(0, |(_, archive)| archive.objects.iter().filter(|placed| placed.decoded).count()),
+                task.objects.iter().map(|object| object.meta.size).sum::<u64>(),
+                output.uncompressed_bytes,
+                output.compressed_bytes,
+                job
+            ))
+            .await?;
+            tx.commit(Commit::Won(output.clone())).await
+        })
+        .await
+    }
+
+    /// Up to `limit` of a job's notes, each with its object's location.
+    pub async fn notes(&self, job: JobId, after: Option<ObjectId>, limit: usize) -> Result<Vec<(Location, Note)>> {
+        let select = "SELECT s.name, o.object_key, o.id, n.failed, n.message
+            FROM job_notes n JOIN objects o ON o.id = n.object_id JOIN stores s ON s.id = o.store_id
+            WHERE n.job_id = ? AND n.object_id > ? ORDER BY n.object_id LIMIT ?";
+        let read = |row: &mut Row| {
+            Ok((row.location()?, Note { object: ObjectId(row.get()?), failed: row.flag()?, message: row.get()? }))
+        };
+        self.read(|| sql!(select, job, after.unwrap_or(ObjectId(0)), limit), read).await
+    }
+}
+
+impl Tx<'_> {
+    async fn publish(
+        &mut self,
+        id: i64,
+        dataset: i64,
+        job: JobId,
+        archive: &ArchiveContents,
+        output: &TaskOutput,
+    ) -> Result<()> {
+        self.run(sql!(
+            "UPDATE archives SET state = 'published', object_count = ?, content_size = ?, size = ?, published_ms = <now>
+            WHERE id = ? AND state = 'staged'",
+            output.objects_archived,
+            output.uncompressed_bytes,
+            archive.size,
+            id
+        ))
+        .await?;
+        for (batch, first) in archive.objects.chunks(BATCH).zip((0usize..).step_by(BATCH)) {
+            let rows = batch.iter().zip(first..).map(|(placed, ordinal)| {
+                [
+                    dataset.into(),
+                    placed.object.into(),
+                    job.into(),
+                    id.into(),
+                    ordinal.into(),
+                    placed.content_size.into(),
+                ]
+            });
+            self.run(
+                sql!("INSERT INTO placements (dataset_id, object_id, job_id, archive_id, ordinal, content_size)")
+                    .values(rows),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Adds notes, and counts the new failures among them.
+    pub async fn add_notes(&mut self, job: JobId, notes: &[Note]) -> Result<()> {
+        for batch in notes
+            .chunk_by(|left, right| left.failed == right.failed)
+            .flat_map(|run| run.chunks(BATCH))
+            .collect::<Vec<_>>()
+        {
+            let rows = batch
+                .iter()
+                .map(|note| [job.into(), note.object.into(), note.failed.into(), storable(&note.message).into()]);
+            let insert = sql!("INSERT INTO job_notes (job_id, object_id, failed, message)").values(rows);
+            let added = self.run(insert.and("<ignore duplicates>", [])).await?;
+            if batch[0].failed {
+                self.run(sql!("UPDATE jobs SET objects_failed = objects_failed + ? WHERE id = ?", added, job)).await?;
+            }
+        }
+        Ok(())
+    }
+}

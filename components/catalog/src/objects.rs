@@ -1,0 +1,132 @@
+//! Object metadata, and which job asks for which objects.
+
+use std::collections::HashMap;
+
+use logbale_task_io::{JobId, Key, ObjectId, ObjectMeta, StoreRef};
+
+use crate::connection::{Named, Tx};
+use crate::sql::{BATCH, Row, sql};
+use crate::{Catalog, Note, Result};
+
+/// A sort key is a hash of the object's kind of name, above this many bits of its id.
+const ID_BITS: u32 = 39;
+
+/// An object that a listing found.
+#[derive(Clone, Debug)]
+pub struct ListedObject {
+    pub meta: ObjectMeta,
+    /// Set if it is known already that the object cannot be archived.
+    pub failure: Option<String>,
+}
+
+/// A place in the order of a job's objects. The default is before the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position(pub(crate) i64);
+
+#[derive(Clone, Debug)]
+pub struct JobObject {
+    pub position: Position,
+    pub id: ObjectId,
+    pub store: StoreRef,
+    pub meta: ObjectMeta,
+}
+
+pub(crate) fn read_job_object(row: &mut Row) -> Result<JobObject> {
+    Ok(JobObject { position: Position(row.get()?), id: ObjectId(row.get()?), store: row.store()?, meta: row.meta()? })
+}
+
+/// Orders objects by the first two words of their file names that hold no digit, then as listed.
+/// So `api-0412.log` of every host and day come together, which is what compresses well.
+fn sort_key(key: &Key, id: ObjectId) -> i64 {
+    let words = key.file_name().split(|byte| !byte.is_ascii_alphanumeric());
+    let mut hasher = crc32fast::Hasher::new();
+    words
+        .filter(|word| !word.is_empty() && !word.iter().any(u8::is_ascii_digit))
+        .take(2)
+        .for_each(|word| hasher.update(word));
+    i64::from(hasher.finalize() >> (ID_BITS + 1 - 32)) << ID_BITS | id.0
+}
+
+impl Catalog {
+    /// Adds objects of `store` to a job that is being listed, and says whether the job still wants any.
+    pub async fn add_objects(&self, job: JobId, store: &StoreRef, objects: &[ListedObject]) -> Result<bool> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            if tx.job(job).await?.status.is_terminal() {
+                return Ok(false);
+            }
+            let store = tx.id_of(Named::Store, store).await?;
+            for batch in objects.chunks(BATCH) {
+                let ids = tx.object_ids(store, batch).await?;
+                let rows = batch
+                    .iter()
+                    .zip(&ids)
+                    .map(|(object, &id)| [job.into(), sort_key(&object.meta.key, id).into(), id.into()]);
+                let insert = sql!("INSERT INTO job_objects (job_id, sort_key, object_id)").values(rows);
+                tx.run(insert.and("<ignore duplicates>", [])).await?;
+                let failures =
+                    batch.iter().zip(ids).filter_map(|(object, id)| Some(Note::failure(id, object.failure.clone()?)));
+                let failures: Vec<_> = failures.collect();
+                tx.add_notes(job, &failures).await?;
+            }
+            tx.commit(true).await
+        })
+        .await
+    }
+
+    /// A page of what a finished job left unarchived, each with whether it failed.
+    pub async fn unarchived_objects(&self, job: JobId, after: Position) -> Result<Vec<(JobObject, bool)>> {
+        let select = || {
+            sql!(
+                "SELECT j.sort_key, o.id, s.name, o.object_key, o.version, o.size, o.modified_ns, COALESCE(n.failed, 0)
+                FROM job_objects j JOIN objects o ON o.id = j.object_id JOIN stores s ON s.id = o.store_id
+                    LEFT JOIN job_notes n ON n.job_id = j.job_id AND n.object_id = j.object_id
+                WHERE j.job_id = ? AND j.sort_key > ? ORDER BY j.sort_key LIMIT ?",
+                job,
+                after.0,
+                BATCH
+            )
+        };
+        self.read(select, |row| Ok((read_job_object(row)?, row.flag()?))).await
+    }
+}
+
+impl Tx<'_> {
+    /// The id of each object. Those that are new are added.
+    async fn object_ids(&mut self, store: i64, objects: &[ListedObject]) -> Result<Vec<ObjectId>> {
+        let select = sql!(
+            "SELECT object_key, version, id, modified_ns FROM objects WHERE store_id = ? AND object_key IN",
+            store
+        );
+        let select = select.list(objects.iter().map(|object| &object.meta.key));
+        let read =
+            |row: &mut Row| Ok(((Key(row.get()?), row.get::<String>()?), (ObjectId(row.get()?), row.get::<i64>()?)));
+        let mut known: HashMap<_, _> = self.all(select, read).await?.into_iter().collect();
+        let first_new = self.next_id("SELECT MAX(id) FROM objects").await?;
+        let (mut ids, mut new) = (Vec::new(), Vec::new());
+        for ListedObject { meta, .. } in objects {
+            let (id, modified_ns) = *known.entry((meta.key.clone(), meta.version.clone())).or_insert_with(|| {
+                let id = ObjectId(first_new + new.len() as i64);
+                new.push([
+                    id.into(),
+                    store.into(),
+                    (&meta.key).into(),
+                    meta.version.as_str().into(),
+                    meta.size.into(),
+                    meta.modified_ns.into(),
+                ]);
+                (id, meta.modified_ns)
+            });
+            // Content that is written again keeps its ETag, and is the newest version once more.
+            if meta.modified_ns > modified_ns {
+                self.run(sql!("UPDATE objects SET modified_ns = ? WHERE id = ?", meta.modified_ns, id)).await?;
+            }
+            ids.push(id);
+        }
+        if !new.is_empty() {
+            self.run(sql!("INSERT INTO objects (id, store_id, object_key, version, size, modified_ns)").values(new))
+                .await?;
+        }
+        Ok(ids)
+    }
+}

@@ -1,0 +1,100 @@
+//! What the embedded runner keeps across a restart.
+
+use logbale_task_io::{Message, PlannedTask, RunnerJobId};
+
+use crate::attempts::read_planned_task;
+use crate::sql::{Row, sql, storable};
+use crate::{Catalog, Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunnerState {
+    /// It has tasks to run.
+    Open,
+    Completed,
+    Failed(String),
+    Cancelled,
+}
+
+/// A task that has yet to finish.
+pub struct RunnerTask {
+    pub task: PlannedTask,
+    pub failures: u32,
+}
+
+impl Catalog {
+    /// `None` means that the job was never registered to its end.
+    pub async fn runner_state(&self, id: &RunnerJobId) -> Result<Option<RunnerState>> {
+        let read = |row: &mut Row| match row.get::<String>()?.as_str() {
+            "open" => Ok(RunnerState::Open),
+            "completed" => Ok(RunnerState::Completed),
+            "failed" => Ok(RunnerState::Failed(row.get()?)),
+            "cancelled" => Ok(RunnerState::Cancelled),
+            other => Err(Error::Unreadable(format!("unknown runner state {other:?}"))),
+        };
+        Ok(self.read(|| sql!("SELECT state, message FROM runner_jobs WHERE id = ?", id), read).await?.pop())
+    }
+
+    /// Adds tasks to a job that is not yet registered. The `last` ones register it.
+    pub async fn add_runner_tasks(&self, id: &RunnerJobId, tasks: &[PlannedTask], last: bool) -> Result<()> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            if tx.number(sql!("SELECT 1 FROM runner_jobs WHERE id = ?", id)).await?.is_some() {
+                return Ok(());
+            }
+            for task in tasks {
+                let insert = "INSERT INTO runner_tasks (runner_job_id, task_index, policy, input) VALUES (?, ?, ?, ?) <ignore duplicates>";
+                tx.run(sql!(insert, id, task.index, task.policy.to_msgpack(), task.input.clone())).await?;
+            }
+            if last {
+                tx.run(sql!("INSERT INTO runner_jobs (id, state) VALUES (?, 'open')", id)).await?;
+            }
+            tx.commit(()).await
+        })
+        .await
+    }
+
+    /// The first unfinished task from the index `first` on.
+    pub async fn next_runner_task(&self, id: &RunnerJobId, first: u32) -> Result<Option<RunnerTask>> {
+        let select = "SELECT task_index, policy, input, failures FROM runner_tasks
+            WHERE runner_job_id = ? AND task_index >= ? ORDER BY task_index LIMIT 1";
+        let read = |row: &mut Row| Ok(RunnerTask { task: read_planned_task(row)?, failures: row.count()? as u32 });
+        Ok(self.read(|| sql!(select, id, first), read).await?.pop())
+    }
+
+    pub async fn set_runner_task_failures(&self, id: &RunnerJobId, index: u32, failures: u32) -> Result<()> {
+        self.write(|| {
+            sql!("UPDATE runner_tasks SET failures = ? WHERE runner_job_id = ? AND task_index = ?", failures, id, index)
+        })
+        .await
+        .map(drop)
+    }
+
+    pub async fn finish_runner_task(&self, id: &RunnerJobId, index: u32) -> Result<()> {
+        self.write(|| sql!("DELETE FROM runner_tasks WHERE runner_job_id = ? AND task_index = ?", id, index))
+            .await
+            .map(drop)
+    }
+
+    /// Gives an open job its final state, and drops its tasks.
+    pub async fn end_runner_job_if_open(&self, id: &RunnerJobId, state: &RunnerState) -> Result<()> {
+        let (state, message) = match state {
+            RunnerState::Open => return Ok(()),
+            RunnerState::Completed => ("completed", None),
+            RunnerState::Failed(cause) => ("failed", Some(storable(cause))),
+            RunnerState::Cancelled => ("cancelled", None),
+        };
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            tx.run(sql!(
+                "UPDATE runner_jobs SET state = ?, message = ? WHERE id = ? AND state = 'open'",
+                state,
+                message.clone(),
+                id
+            ))
+            .await?;
+            tx.run(sql!("DELETE FROM runner_tasks WHERE runner_job_id = ?", id)).await?;
+            tx.commit(()).await
+        })
+        .await
+    }
+}

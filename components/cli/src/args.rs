@@ -1,0 +1,166 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use clap::{Parser, Subcommand};
+use jiff::SignedDuration;
+use logbale_task_io::{DatasetName, JobId, ObjectId};
+
+/// Packs logs into small archives that restore byte for byte.
+///
+/// A location is a local path or s3://bucket/prefix.
+#[derive(Parser)]
+#[command(name = "logbale", version)]
+pub struct Args {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Where the catalog, the archives and logbale.toml live [default: the platform's data directory]
+    #[arg(long, global = true, env = "LOGBALE_HOME", value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// The set of archives to work on [default: default]
+    #[arg(long, global = true, env = "LOGBALE_DATASET", value_name = "NAME")]
+    pub dataset: Option<DatasetName>,
+    /// How many cores to use [default: all]
+    #[arg(long, global = true, env = "LOGBALE_THREADS", value_name = "N")]
+    pub threads: Option<NonZeroU16>,
+    /// How long to wait for a service that does not answer [default: 5m]
+    #[arg(long, global = true, env = "LOGBALE_GIVE_UP_AFTER", value_name = "SPAN")]
+    pub give_up_after: Option<SignedDuration>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Archive the objects that a dataset does not have yet
+    #[command(
+        after_help = "Examples:\n  logbale compress /var/log/app\n  logbale compress s3://logs/2026 --to s3://archives/logs"
+    )]
+    Compress(Compress),
+    /// Restore archived objects
+    #[command(after_help = "Example:\n  logbale extract s3://logs/2026/01 --to january")]
+    Extract(Extract),
+    /// List archived objects
+    Ls(Ls),
+    /// Print an archived object's content, decoded if it was compressed
+    Cat(Cat),
+    /// Look at jobs, and cancel or retry them
+    #[command(subcommand)]
+    Jobs(Jobs),
+}
+
+#[derive(clap::Args)]
+pub struct Compress {
+    /// Files, directories, or S3 objects or prefixes
+    #[arg(required = true, value_name = "SOURCE")]
+    pub sources: Vec<OsString>,
+    /// Where the archives go [default: archives/ in the home]
+    #[arg(long, env = "LOGBALE_TO", value_name = "LOCATION")]
+    pub to: Option<OsString>,
+    /// From 1, the fastest, to 19, the smallest [default: 3]
+    #[arg(long, env = "LOGBALE_LEVEL", allow_negative_numbers = true)]
+    pub level: Option<i64>,
+    /// The JSON key of each record's time, with a point between nested keys
+    #[arg(long, env = "LOGBALE_TIMESTAMP_KEY", value_name = "KEY")]
+    pub timestamp_key: Option<String>,
+    /// Treat every line as text, even if it is JSON
+    #[arg(long, env = "LOGBALE_UNSTRUCTURED", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub unstructured: Option<bool>,
+    /// Take only objects whose path below the source matches one of these regular expressions
+    #[arg(long, value_name = "RE")]
+    pub include: Vec<String>,
+    /// Leave out objects whose path below the source matches any of these regular expressions
+    #[arg(long, value_name = "RE")]
+    pub exclude: Vec<String>,
+    /// How many bytes of logs go into one archive [default: 256MiB]
+    #[arg(long, env = "LOGBALE_TARGET_ARCHIVE_SIZE", value_name = "SIZE")]
+    pub target_archive_size: Option<ByteSize>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Extract {
+    /// Restore only what came from here, with paths relative to it
+    #[arg(value_name = "SOURCE_PREFIX")]
+    pub prefix: Option<OsString>,
+    /// Where the objects go
+    #[arg(long, value_name = "LOCATION")]
+    pub to: OsString,
+    /// Give the plain content of objects that were compressed
+    #[arg(long)]
+    pub decoded: bool,
+    /// Replace files that exist and differ
+    #[arg(long)]
+    pub overwrite: bool,
+    /// Restore only this version, by its id in `ls --all-versions`
+    #[arg(long, value_name = "ID")]
+    pub version: Option<ObjectId>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Ls {
+    /// List only what came from here
+    #[arg(value_name = "SOURCE_PREFIX")]
+    pub prefix: Option<OsString>,
+    /// List older versions too
+    #[arg(long)]
+    pub all_versions: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Cat {
+    /// Where the object came from, as `ls` shows it
+    pub object: OsString,
+    /// A version's id in `ls --all-versions` [default: the newest]
+    #[arg(long, value_name = "ID")]
+    pub version: Option<ObjectId>,
+}
+
+#[derive(Subcommand)]
+pub enum Jobs {
+    /// List jobs, newest first
+    List {
+        /// How many to list
+        #[arg(long, default_value_t = 100, value_name = "N")]
+        limit: usize,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a job, with each object that failed and why
+    Show(OneJob),
+    /// Wait for a job that another process is running
+    Wait(OneJob),
+    /// Stop a job. What it has archived stays archived
+    Cancel(OneJob),
+    /// Run a new job over what an ended one left unarchived
+    Retry(OneJob),
+}
+
+#[derive(clap::Args)]
+pub struct OneJob {
+    pub id: JobId,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Format {
+    /// Print JSON, one object on a line
+    #[arg(long)]
+    pub json: bool,
+}

@@ -1,0 +1,109 @@
+//! `logbale extract`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use anyhow::Result;
+use logbale_query::{Error, Extracted, Outcome, Versions};
+use logbale_store::Directory;
+use logbale_task_io::StoreRef;
+use serde::Serialize;
+
+use super::{exit_code, objects};
+use crate::app::App;
+use crate::args::Extract;
+use crate::output::{FirstFew, count, progress_bar, size, speed, stdout, tell, write_json};
+
+#[derive(Default, Serialize)]
+struct Tally {
+    objects_extracted: u64,
+    objects_already_there: u64,
+    objects_failed: u64,
+    objects_escaped: u64,
+    objects_recompressed: u64,
+    bytes: u64,
+    #[serde(skip)]
+    any_differs: bool,
+}
+
+impl Tally {
+    fn add(&mut self, extracted: Extracted, escapes: &FirstFew) {
+        let what = extracted.source.map_or_else(|| count(extracted.objects, "object"), |source| source.to_string());
+        match extracted.outcome {
+            Ok(Outcome::AlreadyThere) => self.objects_already_there += 1,
+            Ok(Outcome::Written) => {
+                self.objects_extracted += 1;
+                self.objects_recompressed += u64::from(extracted.recompressed);
+                self.bytes += extracted.content_bytes;
+            }
+            Err(error) => {
+                self.objects_failed += extracted.objects;
+                self.any_differs |= matches!(error, Error::Differs(_));
+                return tell(format_args!("error: cannot extract {what}: {error}"));
+            }
+        }
+        if let Some(path) = extracted.escaped_to {
+            self.objects_escaped += 1;
+            escapes.tell(format_args!("warning: the key of {what} cannot be a path, so it is at {path}"));
+        }
+    }
+}
+
+pub async fn run(app: &App, args: Extract) -> Result<ExitCode> {
+    let (started, target) = (Instant::now(), app.locate(&args.to).await?);
+    let scope =
+        objects::scope(app, args.prefix.as_deref(), args.version.map_or(Versions::Newest, Versions::Only)).await?;
+    let mut extract = app.query().await?.plan_extract(&scope, target.clone()).await?;
+    if extract.objects == 0 {
+        return Err(objects::nothing_in(app, &scope).await?);
+    }
+    (extract.decoded, extract.overwrite) = (args.decoded, args.overwrite);
+    let store = match &target.store {
+        StoreRef::Local => Arc::new(Directory::unsynced("/".into())),
+        remote => app.stores.open(remote).await?,
+    };
+    let (tally, escapes, bar) =
+        (Mutex::new(Tally::default()), FirstFew::default(), progress_bar().with_message("extracting"));
+    bar.set_length(extract.content_bytes);
+    extract
+        .run(
+            store,
+            |bytes| bar.inc(bytes),
+            |extracted| tally.lock().expect("nothing panics with it").add(extracted, &escapes),
+        )
+        .await?;
+    drop(bar);
+
+    let tally = tally.into_inner().expect("nothing panics with it");
+    escapes.tell_rest("keys were escaped");
+    if tally.any_differs {
+        tell("  hint: extract to an empty place, or give --overwrite");
+    }
+    let mut out = stdout();
+    if args.format.json {
+        write_json(&mut out, &tally)?;
+    } else {
+        let objects = count(tally.objects_extracted, "object");
+        writeln!(
+            out,
+            "extracted {objects} to {target}: {} {}",
+            size(tally.bytes),
+            speed(tally.bytes, started.elapsed())
+        )?;
+        let others = [
+            (tally.objects_already_there, "already there"),
+            (tally.objects_recompressed, "compressed anew: the content is exact, the container's own bytes are not"),
+            (tally.objects_failed, "failed"),
+        ];
+        others
+            .iter()
+            .filter(|(objects, _)| *objects > 0)
+            .try_for_each(|(objects, what)| writeln!(out, "  {objects} {what}"))?;
+    }
+    if tally.objects_failed == 0 {
+        out.flush()?;
+    }
+    Ok(exit_code(tally.objects_failed == 0))
+}

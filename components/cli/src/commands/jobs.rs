@@ -1,0 +1,134 @@
+//! `logbale jobs`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use logbale_catalog::{Catalog, Job, JobStatus};
+use logbale_coordinator::{RunnerOptions, wait_for_end};
+use serde_json::json;
+use tabwriter::TabWriter;
+
+use super::host::Host;
+use super::summary::{self, JobJson};
+use crate::app::App;
+use crate::args::{Format, Jobs, OneJob};
+use crate::output::{size, stdout, time, write_json};
+use crate::problem::hinted;
+
+const PAGE: usize = 1000;
+
+pub async fn run(app: &App, command: Jobs) -> Result<ExitCode> {
+    if matches!(command, Jobs::List { .. }) && !app.has_catalog() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let catalog = app.catalog().await?;
+    match command {
+        Jobs::List { limit, format } => list(app, catalog, limit, format).await?,
+        Jobs::Show(OneJob { id, format }) => show(app, catalog, &catalog.job(id).await?, format).await?,
+        Jobs::Wait(OneJob { id, format }) => {
+            let job = wait_for_end(catalog, id, RunnerOptions::default().poll).await?;
+            if !job.status.is_terminal() {
+                let hint = format!("run its `logbale compress` command again, or `logbale jobs cancel {id}`");
+                return Err(hinted(format!("job {id} is unfinished, and no process is running it"), hint));
+            }
+            return summary::print(app, &job, None, format).await;
+        }
+        Jobs::Cancel(OneJob { id, format }) => {
+            let host = Host::new(app, catalog)?;
+            let job = host.coordinator.cancel(id).await?;
+            if job.status != JobStatus::Killed {
+                bail!("job {id} has already {}", job.status);
+            }
+            host.tidy().await;
+            summary::print(app, &job, None, format).await?;
+        }
+        Jobs::Retry(OneJob { id: old, format }) => {
+            let host = Host::new(app, catalog)?;
+            let id = host.ingest.open_retry(old).await?;
+            return host.run(id, host.ingest.list_retry(id, old), format).await;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn status(catalog: &Catalog, job: &Job) -> Result<String> {
+    let interrupted = !job.status.is_terminal() && catalog.is_abandoned(job)?;
+    Ok(format!("{}{}", job.status, if interrupted { " (interrupted)" } else { "" }))
+}
+
+async fn list(app: &App, catalog: &Catalog, mut limit: usize, format: Format) -> Result<()> {
+    let (mut out, mut before) = (TabWriter::new(stdout()), None);
+    if !format.json {
+        writeln!(out, "ID\tSTATUS\tCREATED\tDATASET\tARCHIVED\tFAILED\tLOGS\tSTORED\tSOURCES")?;
+    }
+    while let jobs @ [.., last] = &catalog.jobs(before, limit.min(PAGE)).await?[..] {
+        for job in jobs {
+            if format.json {
+                write_json(&mut out, &JobJson::new(app, job))?;
+                continue;
+            }
+            let totals = &job.totals;
+            write!(out, "{}\t{}\t{}\t{}\t", job.id, status(catalog, job)?, time(job.created_ms), job.config.dataset)?;
+            write!(out, "{}\t{}\t", totals.objects_archived, totals.objects_failed)?;
+            writeln!(
+                out,
+                "{}\t{}\t{}",
+                size(totals.uncompressed_bytes),
+                size(totals.compressed_bytes),
+                summary::sources(job).join(" ")
+            )?;
+        }
+        (before, limit) = (Some(last.id), limit - jobs.len());
+    }
+    Ok(out.flush()?)
+}
+
+async fn show(app: &App, catalog: &Catalog, job: &Job, format: Format) -> Result<()> {
+    let mut out = stdout();
+    if format.json {
+        // The notes are written as they are read, so the object is left open for them.
+        let fields = serde_json::to_string(&JobJson::new(app, job))?;
+        write!(out, "{},\"notes\":[", &fields[..fields.len() - 1])?;
+    } else {
+        describe(app, catalog, job, &mut out)?;
+    }
+    let (mut after, mut separator) = (None, "");
+    while let notes @ [.., (_, last)] = &catalog.notes(job.id, after, PAGE).await?[..] {
+        for (location, note) in notes {
+            if format.json {
+                write!(
+                    out,
+                    "{separator}{}",
+                    json!({ "object": location.to_string(), "failed": note.failed, "message": note.message })
+                )?;
+                separator = ",";
+            } else {
+                writeln!(out, "{}", summary::note_line(location, note))?;
+            }
+        }
+        after = Some(last.object);
+    }
+    if format.json {
+        writeln!(out, "]}}")?;
+    }
+    Ok(out.flush()?)
+}
+
+fn describe(app: &App, catalog: &Catalog, job: &Job, out: &mut impl Write) -> Result<()> {
+    let (output, selection) = (&job.config.output, job.config.selection().cloned().unwrap_or_default());
+    let mut rows = vec![("job", job.id.to_string()), ("status", status(catalog, job)?)];
+    rows.extend(job.message.clone().map(|message| ("cause", message)));
+    rows.push(("created", time(job.created_ms)));
+    rows.extend(job.finished_ms.map(|finished| ("finished", time(finished))));
+    rows.extend(summary::sources(job).into_iter().map(|source| ("source", source)));
+    rows.extend(selection.include.into_iter().map(|pattern| ("include", pattern)));
+    rows.extend(selection.exclude.into_iter().map(|pattern| ("exclude", pattern)));
+    rows.extend([("dataset", job.config.dataset.clone()), ("archives", summary::destination(app, job))]);
+    rows.push(("level", output.compression_level.to_string()));
+    rows.push(("archive size", bytesize::ByteSize(output.target_archive_size).to_string()));
+    rows.extend(output.timestamp_key.clone().map(|key| ("timestamp key", key)));
+    rows.extend(output.unstructured.then(|| ("unstructured", "yes".to_owned())));
+    rows.extend([("objects", summary::objects(&job.totals)), ("size", summary::sizes(&job.totals))]);
+    Ok(rows.iter().try_for_each(|(name, value)| writeln!(out, "{name:<15}{value}"))?)
+}

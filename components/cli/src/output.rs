@@ -1,0 +1,98 @@
+//! Standard output, which takes results, and standard error, which takes progress and logs.
+
+use std::fmt::{self, Display};
+use std::io::{self, BufWriter, Write};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+/// Of many like messages, this many are shown.
+pub const SHOWN: u64 = 10;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Writes a line to standard error, above any progress bar.
+pub fn tell(line: impl Display) {
+    // There is nowhere to report that standard error is closed.
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{line}"));
+}
+
+/// Tells the first few of some like lines, and counts the rest.
+#[derive(Default)]
+pub struct FirstFew(AtomicU64);
+
+impl FirstFew {
+    pub fn tell(&self, line: impl Display) {
+        if self.0.fetch_add(1, Ordering::Relaxed) < SHOWN {
+            tell(line);
+        }
+    }
+
+    pub fn tell_rest(&self, what: &str) {
+        if let Some(rest @ 1..) = self.0.load(Ordering::Relaxed).checked_sub(SHOWN) {
+            tell(format_args!("warning: {rest} more {what}"));
+        }
+    }
+}
+
+/// A bar of bytes, which shows only on a terminal and goes when it is dropped.
+pub fn progress_bar() -> ProgressBar {
+    let template = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}  {eta} left";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    BARS.add(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear))
+}
+
+struct Log;
+
+impl<S: Subscriber> Layer<S> for Log {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut line = if *event.metadata().level() == Level::ERROR { "error:" } else { "warning:" }.to_owned();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+            "message" => line += &format!(" {value:?}"),
+            name => line += &format!(" {name}={value:?}"),
+        });
+        tell(line);
+    }
+}
+
+/// Libraries' logs stay off: those of cloud clients can hold credentials.
+pub fn start_logging() {
+    let subscriber =
+        tracing_subscriber::registry().with(Log.with_filter(Targets::new().with_target("logbale", Level::WARN)));
+    tracing::subscriber::set_global_default(subscriber).expect("logging starts once");
+}
+
+pub fn stdout() -> impl Write {
+    BufWriter::with_capacity(64 << 10, io::stdout())
+}
+
+pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+pub fn size(bytes: u64) -> impl Display {
+    ByteSize(bytes).display().si()
+}
+
+pub fn count(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// As in `in 1.2 s, 310.4 MB/s`.
+pub fn speed(bytes: u64, elapsed: Duration) -> String {
+    format!("in {:.1} s, {}/s", elapsed.as_secs_f64(), size((bytes as f64 / elapsed.as_secs_f64()) as u64))
+}
+
+/// A time in UTC, to the second.
+pub fn time(milliseconds: i64) -> String {
+    Timestamp::from_second(milliseconds.div_euclid(1000)).unwrap_or_default().to_string()
+}

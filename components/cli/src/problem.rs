@@ -1,0 +1,36 @@
+//! Errors as users see them: the cause, what to do next, and the exit code.
+
+use std::io;
+use std::process::ExitCode;
+
+use crate::output::tell;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+struct Problem {
+    cause: String,
+    hint: Option<String>,
+    exit_code: u8,
+}
+
+/// A wrong flag or setting.
+pub fn usage(cause: impl ToString) -> anyhow::Error {
+    Problem { cause: cause.to_string(), hint: None, exit_code: 2 }.into()
+}
+
+pub fn hinted(cause: impl ToString, hint: impl ToString) -> anyhow::Error {
+    Problem { cause: cause.to_string(), hint: Some(hint.to_string()), exit_code: 1 }.into()
+}
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    // Whoever was reading has seen enough.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let problem = error.downcast_ref::<Problem>();
+    tell(format_args!("error: {error:#}"));
+    if let Some(hint) = problem.and_then(|problem| problem.hint.as_ref()) {
+        tell(format_args!("  hint: {hint}"));
+    }
+    problem.map_or(ExitCode::FAILURE, |problem| problem.exit_code.into())
+}

@@ -1,0 +1,79 @@
+//! What the coordinator needs of a task runner.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use logbale_runtime::{Backoff, MaybeOutage};
+use logbale_task_io::{AttemptKey, ExecutionPolicy, PlannedTask, RunnerJobId};
+
+/// An attempt's tasks in order of their indexes, a few at a time.
+pub type TaskPages = BoxStream<'static, Result<Vec<PlannedTask>, RunnerError>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RunnerError {
+    /// The call is made again until it is answered.
+    #[error("no answer from the runner: {0}")]
+    Unavailable(String),
+    /// The job fails with this cause.
+    #[error("the runner failed: {0}")]
+    Refused(String),
+}
+
+impl MaybeOutage for RunnerError {
+    fn is_outage(&self) -> bool {
+        matches!(self, Self::Unavailable(_))
+    }
+}
+
+impl From<logbale_catalog::Error> for RunnerError {
+    fn from(error: logbale_catalog::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
+/// How a runner job ended. What the job archived is read from the catalog, whatever this says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunnerOutcome {
+    Completed,
+    /// A task used up its retries, for this cause.
+    Failed(String),
+    Cancelled,
+    /// The runner does not know the id.
+    Lost,
+}
+
+#[async_trait]
+pub trait JobSubmitter: Send + Sync + 'static {
+    /// Registers the tasks without starting any. Another call with the same `key` gives the same
+    /// id, and registers nothing more.
+    async fn submit(&self, key: AttemptKey, tasks: TaskPages) -> Result<RunnerJobId, RunnerError>;
+
+    /// Starts the job if it has not started, and waits for its end. It is safe in any state, and may
+    /// be dropped at any time.
+    async fn run_to_completion(&self, id: &RunnerJobId) -> Result<RunnerOutcome, RunnerError>;
+
+    /// Stops the job for good. One that is unknown or has ended is no error.
+    async fn cancel(&self, id: &RunnerJobId) -> Result<(), RunnerError>;
+}
+
+/// The options that all of a process's jobs share.
+#[derive(Clone, Debug)]
+pub struct RunnerOptions {
+    /// Every task's retry limit and deadline, and the retries and timeout of its commit.
+    pub policy: ExecutionPolicy,
+    /// The waits between looks at the catalog for other processes' changes.
+    pub poll: Backoff,
+}
+
+impl Default for RunnerOptions {
+    fn default() -> Self {
+        let policy = ExecutionPolicy {
+            retries: 3,
+            stall_timeout: Duration::from_secs(600),
+            commit_retries: 3,
+            commit_timeout: Duration::from_secs(120),
+        };
+        Self { policy, poll: Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(200) } }
+    }
+}

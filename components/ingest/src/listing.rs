@@ -1,0 +1,177 @@
+//! Fills a job with objects: from its sources, or from what an earlier job left.
+
+use std::sync::Arc;
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use logbale_catalog::{Catalog, JobObject, JobStatus, ListedObject, Position};
+use logbale_store::{Listed, Stores, is_partial_file};
+use logbale_task_io::{ArchiveName, JobId, Key, Location, ObjectMeta, Selection};
+
+use crate::filter::Filter;
+use crate::{Error, Result};
+
+/// The version of something that could not be looked at.
+const UNSEEN: &str = "unseen";
+/// How many objects one commit adds.
+const COMMIT_SIZE: usize = 10_000;
+const CONCURRENT_HEADS: usize = 32;
+
+/// Something in a source that is not archived, and is no failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    pub location: Location,
+    pub what: &'static str,
+}
+
+pub struct Ingest {
+    pub catalog: Catalog,
+    pub stores: Arc<Stores>,
+    /// logbale's own files, which are never archived. Archives are known by their names.
+    pub own_files: Vec<Location>,
+    pub on_skip: Box<dyn Fn(Skipped) + Send + Sync>,
+}
+
+impl Ingest {
+    /// Lists the job's sources into it, and marks it listed. A listing that fails, fails the job.
+    pub async fn list(&self, id: JobId) -> Result<()> {
+        let job = self.catalog.job(id).await?;
+        let listed = async {
+            let selection = job.config.selection().cloned().unwrap_or_default();
+            for source in &selection.sources {
+                self.list_scope(id, &selection, source).await?;
+            }
+            Ok(())
+        };
+        self.close(id, listed.await).await
+    }
+
+    /// Makes a job, waiting to be listed, with the config of the ended job `old`.
+    pub async fn open_retry(&self, old: JobId) -> Result<JobId> {
+        let job = self.catalog.job(old).await?;
+        match job.status {
+            JobStatus::Pending | JobStatus::Running => Err(Error::Unfinished(old)),
+            JobStatus::Succeeded => Err(Error::NothingToRetry(old)),
+            JobStatus::Failed | JobStatus::Killed => Ok(self.catalog.create_job(&job.config).await?),
+        }
+    }
+
+    /// Fills the job `id` with what `old` left unarchived. Objects that failed are taken as they are now.
+    pub async fn list_retry(&self, id: JobId, old: JobId) -> Result<()> {
+        let old = self.catalog.job(old).await?;
+        if !old.listed {
+            return self.list(id).await;
+        }
+        let selection = old.config.selection().cloned().unwrap_or_default();
+        let listed = async {
+            let mut after = Position::default();
+            loop {
+                let page = self.catalog.unarchived_objects(old.id, after).await?;
+                let Some((last, _)) = page.last() else {
+                    return Ok(());
+                };
+                after = last.position;
+                let (unseen, seen): (Vec<_>, Vec<_>) =
+                    page.into_iter().partition(|(object, _)| object.meta.version == UNSEEN);
+                for (object, _) in unseen {
+                    self.list_scope(id, &selection, &Location::new(&object.store, &object.meta.key)).await?;
+                }
+                let looks = stream::iter(seen).map(|(object, failed)| self.look_again(object, failed));
+                let seen: Vec<_> = looks.buffered(CONCURRENT_HEADS).collect().await;
+                for run in seen.chunk_by(|left, right| left.store == right.store) {
+                    let objects: Vec<_> =
+                        run.iter().map(|object| ListedObject { meta: object.meta.clone(), failure: None }).collect();
+                    self.catalog.add_objects(id, &run[0].store, &objects).await?;
+                }
+            }
+        };
+        self.close(id, listed.await).await
+    }
+
+    /// An object that cannot be found is kept as it was, and fails again with the reason.
+    async fn look_again(&self, object: JobObject, failed: bool) -> JobObject {
+        if failed
+            && let Ok(store) = self.stores.open(&object.store).await
+            && let Ok(meta) = store.head(&object.meta.key).await
+        {
+            return JobObject { meta, ..object };
+        }
+        object
+    }
+
+    async fn close(&self, id: JobId, listed: Result<()>) -> Result<()> {
+        match &listed {
+            Ok(()) => self.catalog.set_listed_if_unfinished(id, true).await?,
+            // The listing's error says more than a failure to record it would.
+            Err(error) => drop(self.catalog.fail_if_unfinished(id, &error.to_string()).await),
+        }
+        listed
+    }
+
+    async fn list_scope(&self, id: JobId, selection: &Selection, scope: &Location) -> Result<()> {
+        let failed = |error| Error::List { location: scope.clone(), error };
+        let covers = |source: &&Location| source.store == scope.store && source.key.covers(&scope.key);
+        let source = if selection.sources.contains(scope) {
+            scope
+        } else {
+            selection.sources.iter().find(covers).unwrap_or(scope)
+        };
+        let filter = Filter::new(selection)?;
+        let store = self.stores.open(&scope.store).await.map_err(failed)?;
+        let (mut pages, mut objects) = (store.list(&scope.key), Vec::new());
+        while let Some(page) = pages.try_next().await.map_err(failed)? {
+            objects.extend(page.into_iter().filter_map(|listed| self.admit(listed, source, &filter)));
+            if objects.len() >= COMMIT_SIZE
+                && !self.catalog.add_objects(id, &scope.store, &std::mem::take(&mut objects)).await?
+            {
+                return Ok(());
+            }
+        }
+        if !objects.is_empty() {
+            self.catalog.add_objects(id, &scope.store, &objects).await?;
+        }
+        Ok(())
+    }
+
+    fn admit(&self, listed: Listed, source: &Location, filter: &Filter) -> Option<ListedObject> {
+        let skip = |key, what| {
+            (self.on_skip)(Skipped { location: Location { store: source.store.clone(), key }, what });
+            None
+        };
+        match listed {
+            Listed::Object(ObjectMeta { key, .. }) | Listed::Skipped { key, .. }
+                if !filter.wants(&source.key, &key) =>
+            {
+                None
+            }
+            Listed::Skipped { key, what } => skip(key, what),
+            Listed::Unreadable { key, .. }
+                if filter.excludes(&source.key, &key) || filter.excludes(&source.key, &key.as_directory()) =>
+            {
+                None
+            }
+            Listed::Unreadable { key, reason } => Some(unseen(key, reason)),
+            Listed::Object(meta) if self.is_own(source, &meta.key) => skip(meta.key, "one of logbale's own files"),
+            Listed::Object(meta) if meta.key.len() > Key::MAX_LEN => {
+                Some(unseen(meta.key, format!("its path is longer than {} bytes", Key::MAX_LEN)))
+            }
+            Listed::Object(meta) => Some(ListedObject { meta, failure: None }),
+        }
+    }
+
+    fn is_own(&self, source: &Location, key: &Key) -> bool {
+        ArchiveName::of_file(key.file_name()).is_some()
+            || is_partial_file(key.file_name())
+            || self.own_files.iter().any(|own| own.store == source.store && own.key.covers(key))
+    }
+}
+
+/// A failed object for `key`. One that is too long is recorded by the directory that it is in.
+fn unseen(mut key: Key, reason: String) -> ListedObject {
+    if key.len() > Key::MAX_LEN {
+        key.0.truncate(key[..=Key::MAX_LEN].iter().rposition(|&byte| byte == b'/').unwrap_or(Key::MAX_LEN));
+    }
+    ListedObject {
+        meta: ObjectMeta { key, version: UNSEEN.to_owned(), size: 0, modified_ns: 0 },
+        failure: Some(reason),
+    }
+}

@@ -1,0 +1,172 @@
+//! Restores many objects: archive by archive, so that each block is decoded once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use logbale_runtime::joined;
+use logbale_store::Store;
+use logbale_task_io::Location;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::contents::contents;
+use crate::paths::Paths;
+use crate::restore::Restore;
+use crate::{Error, Query, Result, Scope};
+
+/// The next archive opens while this one's last blocks are written.
+const CONCURRENT_ARCHIVES: usize = 2;
+const CONCURRENT_WRITES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Written,
+    /// The target already had the same bytes.
+    AlreadyThere,
+}
+
+/// What became of one object, or of all the wanted objects of an archive that does not open.
+#[derive(Clone, Debug)]
+pub struct Extracted {
+    pub source: Option<Location>,
+    /// Where it went, if its key could not be a path.
+    pub escaped_to: Option<Location>,
+    pub objects: u64,
+    pub content_bytes: u64,
+    /// Whether it was put into a new container.
+    pub recompressed: bool,
+    pub outcome: Result<Outcome>,
+}
+
+/// The wanted objects of one archive, a bit for each.
+#[derive(Default)]
+struct Wanted {
+    ordinals: Vec<u64>,
+    content_bytes: u64,
+}
+
+/// An extraction that has been planned, and has written nothing yet.
+pub struct Extract {
+    query: Query,
+    archives: BTreeMap<i64, Wanted>,
+    paths: Paths,
+    target: Location,
+    pub objects: u64,
+    pub content_bytes: u64,
+    /// Gives the plain content of compressed sources.
+    pub decoded: bool,
+    /// Replaces files that differ.
+    pub overwrite: bool,
+}
+
+impl Wanted {
+    fn ordinals(&self) -> Vec<usize> {
+        (0..self.ordinals.len() * 64).filter(|ordinal| self.ordinals[ordinal / 64] >> (ordinal % 64) & 1 == 1).collect()
+    }
+}
+
+impl Query {
+    /// Plans to restore one version of each object in `scope` under `target`.
+    pub async fn plan_extract(&self, scope: &Scope, target: Location) -> Result<Extract> {
+        let (mut archives, mut paths) = (BTreeMap::<i64, Wanted>::new(), Paths::new(scope.source.as_ref(), &target));
+        let (mut found, mut objects, mut content_bytes) = (self.objects(scope), 0, 0);
+        while let Some(found) = found.try_next().await? {
+            paths.observe(&found.store, &found.object.meta.key);
+            let (wanted, ordinal) = (archives.entry(found.object.archive).or_default(), found.object.ordinal);
+            wanted.ordinals.resize(wanted.ordinals.len().max(ordinal / 64 + 1), 0);
+            wanted.ordinals[ordinal / 64] |= 1 << (ordinal % 64);
+            wanted.content_bytes += found.object.content_size;
+            objects += 1;
+            content_bytes += found.object.content_size;
+        }
+        Ok(Extract {
+            query: self.clone(),
+            archives,
+            paths,
+            target,
+            objects,
+            content_bytes,
+            decoded: false,
+            overwrite: false,
+        })
+    }
+}
+
+impl Extract {
+    /// Writes to `store`, which holds the target. An object that fails does not stop the others.
+    /// `progress` hears of content bytes as they are decoded.
+    pub async fn run(&self, store: Arc<dyn Store>, progress: impl Fn(u64), report: impl Fn(Extracted)) -> Result<()> {
+        let extract = |(&id, wanted)| self.extract_archive(id, wanted, &store, &progress, &report);
+        let archives: Vec<_> = self.archives.iter().map(extract).collect();
+        stream::iter(archives).buffer_unordered(CONCURRENT_ARCHIVES).collect::<()>().await;
+        store.sync().await.map_err(|error| Error::Write { location: self.target.clone(), error })
+    }
+
+    async fn extract_archive(
+        &self,
+        id: i64,
+        wanted: &Wanted,
+        store: &Arc<dyn Store>,
+        progress: impl Fn(u64),
+        report: impl Fn(Extracted),
+    ) {
+        let ordinals = wanted.ordinals();
+        let archive = match self.query.open_archive(id).await {
+            Ok(archive) => archive,
+            Err(error) => {
+                let (objects, content_bytes) = (ordinals.len() as u64, wanted.content_bytes);
+                return report(Extracted {
+                    source: None,
+                    escaped_to: None,
+                    objects,
+                    content_bytes,
+                    recompressed: false,
+                    outcome: Err(error),
+                });
+            }
+        };
+        let (mut parts, mut writers, mut current) = (contents(archive.clone(), ordinals), JoinSet::new(), None);
+        while let Some(part) = parts.next().await {
+            if writers.len() >= CONCURRENT_WRITES
+                && let Some(written) = writers.join_next().await
+            {
+                report(joined(async { written }).await);
+            }
+            let sender = current.take().unwrap_or_else(|| {
+                let (sender, receiver) = mpsc::channel(1);
+                let entry = archive.manifest.entries[part.ordinal].clone();
+                let source = Location::new(&archive.manifest.header.stores[entry.store], &entry.meta.key);
+                let (path, escaped) = self.paths.path(&source);
+                let (target, cores) = (self.target.join(&*path), self.query.cores.clone());
+                let restore = Restore {
+                    entry,
+                    target,
+                    store: store.clone(),
+                    cores,
+                    decoded: self.decoded,
+                    overwrite: self.overwrite,
+                };
+                writers.spawn(async move {
+                    Extracted {
+                        outcome: restore.run(receiver).await,
+                        source: Some(source),
+                        objects: 1,
+                        content_bytes: restore.entry.content_len(),
+                        recompressed: restore.entry.source.is_some() && !restore.decoded,
+                        escaped_to: escaped.then_some(restore.target),
+                    }
+                });
+                sender
+            });
+            let last = part.last;
+            progress(part.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64));
+            // A writer that has failed takes no more, and reports why.
+            let _ = sender.send(part).await;
+            current = Some(sender).filter(|_| !last);
+        }
+        while let Some(written) = writers.join_next().await {
+            report(joined(async { written }).await);
+        }
+    }
+}

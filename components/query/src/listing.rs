@@ -1,0 +1,104 @@
+//! Finds archived objects in the catalog.
+
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use logbale_catalog::ArchivedObject;
+use logbale_task_io::{DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
+
+use crate::{Query, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Versions {
+    /// Of each key, the one with the latest time in its source.
+    #[default]
+    Newest,
+    All,
+    Only(ObjectId),
+}
+
+/// Which archived objects are meant.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub dataset: DatasetName,
+    /// Where they came from. `None` is everywhere.
+    pub source: Option<Location>,
+    pub versions: Versions,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub store: StoreRef,
+    pub object: ArchivedObject,
+}
+
+impl Found {
+    pub fn location(&self) -> Location {
+        Location::new(&self.store, &self.object.meta.key)
+    }
+}
+
+impl Query {
+    /// The objects in `scope`, by store, then by key, then oldest first.
+    pub fn objects<'a>(&'a self, scope: &'a Scope) -> BoxStream<'a, Result<Found>> {
+        let roots = stream::once(self.roots(scope))
+            .map_ok(|roots| stream::iter(roots).map(Ok::<_, crate::Error>))
+            .try_flatten();
+        roots.map_ok(move |root| self.objects_under(scope, root)).try_flatten().boxed()
+    }
+
+    async fn roots(&self, scope: &Scope) -> Result<Vec<Location>> {
+        let stores = self.catalog.stores().await?;
+        Ok(match &scope.source {
+            None => stores.into_iter().map(|store| Location { store, key: Key::default() }).collect(),
+            Some(source) if stores.contains(&source.store) => vec![source.clone()],
+            // The endpoint that a bucket was read through may be long gone, and is not needed to name it.
+            Some(source) => {
+                let same_bucket = |store: &StoreRef| Location::new(store, &source.key).to_bytes() == source.to_bytes();
+                stores
+                    .into_iter()
+                    .filter(same_bucket)
+                    .map(|store| Location { store, key: source.key.clone() })
+                    .collect()
+            }
+        })
+    }
+
+    fn objects_under<'a>(&'a self, scope: &'a Scope, root: Location) -> BoxStream<'a, Result<Found>> {
+        // The last key of a page may have more versions in the next, so it is held over.
+        let next_page = move |state: Option<(Location, Option<ObjectMeta>, Vec<ArchivedObject>)>| async move {
+            let Some((root, after, mut objects)) = state else {
+                return Ok::<_, crate::Error>(None);
+            };
+            let page = self.catalog.archived_objects(&scope.dataset, &root, after.as_ref()).await?;
+            let last = page.last().map(|object| object.meta.clone());
+            objects.extend(page);
+            let whole = last
+                .as_ref()
+                .map_or(objects.len(), |last| objects.partition_point(|object| object.meta.key < last.key));
+            let held_over = objects.split_off(whole);
+            let found: Vec<_> =
+                pick(objects, scope.versions).map(|object| Ok(Found { store: root.store.clone(), object })).collect();
+            Ok(Some((stream::iter(found), last.map(|last| (root, Some(last), held_over)))))
+        };
+        stream::try_unfold(Some((root, None, Vec::new())), next_page).try_flatten().boxed()
+    }
+}
+
+fn pick(mut objects: Vec<ArchivedObject>, versions: Versions) -> impl Iterator<Item = ArchivedObject> {
+    for same_key in objects.chunk_by_mut(|left, right| left.meta.key == right.meta.key) {
+        same_key.sort_by_key(|object| (object.meta.modified_ns, object.id));
+    }
+    let mut objects = objects.into_iter().peekable();
+    std::iter::from_fn(move || {
+        loop {
+            let object = objects.next()?;
+            let wanted = match versions {
+                Versions::Newest => objects.peek().is_none_or(|next| next.meta.key != object.meta.key),
+                Versions::All => true,
+                Versions::Only(id) => object.id == id,
+            };
+            if wanted {
+                return Some(object);
+            }
+        }
+    })
+}

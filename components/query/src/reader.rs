@@ -1,0 +1,104 @@
+//! Opens an archive in its store, and decodes its blocks on all cores.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt};
+use logbale_archive::{Damage, Manifest};
+use logbale_catalog::Archive;
+use logbale_runtime::{Cores, blocking, joined};
+use logbale_store::Store;
+use logbale_task_io::Location;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Error, Query, Result};
+
+/// The first read takes this much of an archive's end, which is most often its whole manifest.
+const LIKELY_TAIL: u64 = 32 << 10;
+
+struct Stored {
+    location: Location,
+    store: Arc<dyn Store>,
+}
+
+pub struct OpenArchive {
+    stored: Stored,
+    cores: Cores,
+    pub manifest: Manifest,
+    /// For each block: where it lies in the archive, and where in the content.
+    pub ranges: Vec<(Range<u64>, Range<u64>)>,
+}
+
+impl Stored {
+    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.store
+            .read(&self.location.key, None, range)
+            .await
+            .map_err(|error| Error::Unreadable { archive: self.location.clone(), error })
+    }
+
+    fn damaged(&self, damage: Damage) -> Error {
+        Error::Damaged { archive: self.location.clone(), damage }
+    }
+}
+
+impl Query {
+    pub(crate) async fn open_archive(&self, id: i64) -> Result<Arc<OpenArchive>> {
+        let Archive { location, size, object_count, .. } = self.catalog.archive(id).await?.ok_or(Error::Deleted)?;
+        let store = self
+            .stores
+            .open(&location.store)
+            .await
+            .map_err(|error| Error::Unreadable { archive: location.clone(), error })?;
+        let stored = Stored { location, store };
+        let mut end = stored.read(size.saturating_sub(LIKELY_TAIL)..size).await?;
+        let tail_len = Manifest::tail_len(&end).map_err(|damage| stored.damaged(damage))?;
+        if tail_len > end.len() {
+            end = stored.read(size.saturating_sub(tail_len as u64)..size).await?;
+        }
+        let manifest =
+            blocking(move || Manifest::from_tail(&end, size)).await.map_err(|damage| stored.damaged(damage))?;
+        if manifest.entries.len() as u64 != object_count {
+            return Err(stored.damaged(Damage::Manifest));
+        }
+        Ok(Arc::new(OpenArchive {
+            stored,
+            cores: self.cores.clone(),
+            ranges: manifest.block_ranges().collect(),
+            manifest,
+        }))
+    }
+}
+
+impl OpenArchive {
+    pub fn damaged(&self, damage: Damage) -> Error {
+        self.stored.damaged(damage)
+    }
+
+    /// The blocks that hold some of `content`.
+    pub fn blocks_of(&self, content: &Range<u64>) -> Range<usize> {
+        let first = self.ranges.partition_point(|(_, block)| block.end <= content.start);
+        first..if content.is_empty() {
+            first
+        } else {
+            self.ranges.partition_point(|(_, block)| block.start < content.end)
+        }
+    }
+
+    /// The decoded bytes of each of `blocks`, in order.
+    pub fn decode(self: &Arc<Self>, blocks: Vec<usize>) -> BoxStream<'static, (usize, Result<Bytes>)> {
+        let (archive, ahead) = (self.clone(), self.cores.count() + 1);
+        let start = move |index| {
+            let archive = archive.clone();
+            joined(AbortOnDropHandle::new(tokio::spawn(async move { (index, archive.decode_block(index).await) })))
+        };
+        stream::iter(blocks).map(start).buffered(ahead).boxed()
+    }
+
+    async fn decode_block(&self, index: usize) -> Result<Bytes> {
+        let (block, stored) =
+            (self.manifest.blocks[index].clone(), self.stored.read(self.ranges[index].0.clone()).await?);
+        Ok(self.cores.run(move || block.decode(&stored)).await.map_err(|damage| self.damaged(damage))?.into())
+    }
+}

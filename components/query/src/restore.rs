@@ -1,0 +1,98 @@
+//! Writes one object to its target, unless a differing one is there.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use logbale_archive::{Entry, Hash, Hasher, Recompressor};
+use logbale_runtime::Cores;
+use logbale_store::{Store, Upload};
+use logbale_task_io::{Location, ObjectMeta};
+use tokio::sync::mpsc;
+
+use crate::contents::Part;
+use crate::{Error, Outcome, Result};
+
+/// An existing file is read this much at a time, to be compared.
+const CHUNK: u64 = 4 << 20;
+
+pub struct Restore {
+    pub entry: Entry,
+    pub target: Location,
+    pub store: Arc<dyn Store>,
+    pub cores: Cores,
+    pub decoded: bool,
+    pub overwrite: bool,
+}
+
+enum Sink {
+    Upload(Box<dyn Upload>),
+    Compare(Box<Hasher>, ObjectMeta),
+}
+
+impl Restore {
+    pub async fn run(&self, mut parts: mpsc::Receiver<Part>) -> Result<Outcome> {
+        let existing = if self.overwrite {
+            None
+        } else {
+            self.store.find(&self.target.key).await.map_err(|error| self.failed(error))?
+        };
+        let mut sink = match existing {
+            Some(existing) => Sink::Compare(Box::default(), existing),
+            None => Sink::Upload(self.store.upload(&self.target.key, Some(self.entry.meta.modified_ns))),
+        };
+        let source = self.entry.source.filter(|_| !self.decoded);
+        let mut recompressor = source
+            .map(|source| Recompressor::new(source.container))
+            .transpose()
+            .map_err(|error| self.failed(error.into()))?;
+        loop {
+            // The sender goes early only with the whole extraction.
+            let Part { bytes, last, .. } = parts.recv().await.ok_or(Error::Deleted)?;
+            let mut bytes = bytes?;
+            if let Some(encoder) = recompressor.take() {
+                let recompressed = self.cores.run(move || recompress(encoder, &bytes, last)).await;
+                (bytes, recompressor) = recompressed.map_err(|error| self.failed(error.into()))?;
+            }
+            match &mut sink {
+                Sink::Upload(upload) => upload.write(bytes).await.map_err(|error| self.failed(error))?,
+                Sink::Compare(hasher, _) => hasher.update(&bytes),
+            }
+            if last {
+                break;
+            }
+        }
+        match sink {
+            Sink::Upload(upload) => {
+                upload.finish().await.map(|()| Outcome::Written).map_err(|error| self.failed(error))
+            }
+            Sink::Compare(mut hasher, existing) => {
+                let found = self.hash_of(&existing).await?;
+                let same = found == hasher.finish() || source.is_some_and(|original| original.hash == found);
+                if same { Ok(Outcome::AlreadyThere) } else { Err(Error::Differs(self.target.clone())) }
+            }
+        }
+    }
+
+    async fn hash_of(&self, existing: &ObjectMeta) -> Result<Hash> {
+        let mut hasher = Hasher::default();
+        for start in (0..existing.size).step_by(CHUNK as usize) {
+            let chunk =
+                self.store.read(&existing.key, Some(&existing.version), start..existing.size.min(start + CHUNK)).await;
+            hasher.update(&chunk.map_err(|error| self.failed(error))?);
+        }
+        Ok(hasher.finish())
+    }
+
+    fn failed(&self, error: logbale_store::Error) -> Error {
+        Error::Write { location: self.target.clone(), error }
+    }
+}
+
+fn recompress(mut encoder: Recompressor, content: &[u8], last: bool) -> std::io::Result<(Bytes, Option<Recompressor>)> {
+    let mut bytes = encoder.write(content)?;
+    if !last {
+        return Ok((bytes.into(), Some(encoder)));
+    }
+    bytes.extend(encoder.finish()?);
+    Ok((bytes.into(), None))
+}

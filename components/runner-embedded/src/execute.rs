@@ -1,0 +1,40 @@
+//! What the runner calls to run a task once.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use logbale_task_io::{Message, PlannedTask, TaskInput};
+use logbale_worker::{Control, Error, Worker};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskError {
+    /// The task runs again, and no retry is used up.
+    Outage(String),
+    Failed(String),
+}
+
+#[async_trait]
+pub trait Execute: Send + Sync + 'static {
+    /// How many tasks to run at once.
+    fn concurrency(&self) -> usize;
+
+    /// Runs `task`, which may have run before. It beats as it makes progress, and ends soon once interrupted.
+    async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError>;
+}
+
+#[async_trait]
+impl Execute for Worker {
+    fn concurrency(&self) -> usize {
+        self.useful_concurrency()
+    }
+
+    async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError> {
+        let input = TaskInput::from_msgpack(&task.input)
+            .map_err(|error| TaskError::Failed(format!("cannot read the task: {error}")))?;
+        match self.run(Arc::new(input), &task.policy, control).await {
+            Ok(_) => Ok(()),
+            Err(error @ Error::CommitUnanswered) => Err(TaskError::Outage(error.to_string())),
+            Err(error) => Err(TaskError::Failed(error.to_string())),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Runs blocking work off the async threads.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinError;
+
+/// Bounds how much CPU-heavy work runs at once, across a whole process.
+#[derive(Clone)]
+pub struct Cores {
+    count: usize,
+    free: Arc<Semaphore>,
+}
+
+impl Cores {
+    pub fn new(count: NonZeroUsize) -> Self {
+        Self { count: count.get(), free: Arc::new(Semaphore::new(count.get())) }
+    }
+
+    /// Every core that the process may use.
+    pub fn all() -> Self {
+        Self::new(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN))
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Runs `work` once a core is free, in order of asking.
+    pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let core = self.free.clone().acquire_owned().await;
+        blocking(move || {
+            let _core = core;
+            work()
+        })
+        .await
+    }
+}
+
+/// Starts `work` at once, on a thread where it may block.
+pub fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = T> {
+    joined(tokio::task::spawn_blocking(work))
+}
+
+/// The result of a spawned task. Its panic becomes the caller's.
+pub async fn joined<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
+    match task.await.map_err(JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Only a runtime that is shutting down cancels it, and that drops the caller too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,161 @@
+//! Sets up the S3 client, and turns its errors into ours.
+
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_config::{BehaviorVersion, SdkConfig};
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::config::timeout::TimeoutConfig;
+use aws_sdk_s3::config::{Credentials, Region, ResponseChecksumValidation};
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_types::service_config::ServiceConfigKey;
+use logbale_runtime::Outages;
+use parking_lot::RwLock;
+use secrecy::ExposeSecret;
+
+use crate::{Error, ErrorKind, Result, StoreConfig};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A server's own words are cut to this many characters.
+const MAX_QUOTED: usize = 300;
+
+#[derive(Clone)]
+pub struct S3 {
+    /// Replaced when the server says that the bucket is in another region.
+    client: Arc<RwLock<Client>>,
+    pub(super) bucket: String,
+    pub(super) outages: Outages,
+    /// How long a reply, or its next bytes, may take.
+    pub(super) timeout: Duration,
+}
+
+/// The settings that the AWS CLI would use.
+pub async fn load_defaults() -> SdkConfig {
+    aws_config::defaults(BehaviorVersion::v2026_12_14()).load().await
+}
+
+pub fn default_endpoint(defaults: &SdkConfig) -> Option<String> {
+    let key =
+        ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build().ok()?;
+    let for_s3 = defaults.service_config().and_then(|services| services.load_config(key));
+    for_s3.or_else(|| defaults.endpoint_url().map(str::to_owned))
+}
+
+impl S3 {
+    /// `defaults` supplies the credentials and region that `config` leaves out.
+    pub fn new(
+        bucket: &str,
+        config: &StoreConfig,
+        defaults: Option<&SdkConfig>,
+        outages: Outages,
+        timeout: Duration,
+    ) -> Self {
+        let mut builder = defaults.map_or_else(aws_sdk_s3::Config::builder, Into::into);
+        let region = config.region.clone().map(Region::new).or_else(|| defaults?.region().cloned());
+        if let (Some(id), Some(secret)) = (&config.access_key_id, &config.secret_access_key) {
+            let token = config.session_token.as_ref().map(|token| token.expose_secret().to_owned());
+            builder = builder.credentials_provider(Credentials::new(
+                id.expose_secret(),
+                secret.expose_secret(),
+                token,
+                None,
+                "config",
+            ));
+        }
+        builder.set_endpoint_url(config.endpoint.clone());
+        let builder = builder
+            .behavior_version(BehaviorVersion::v2026_12_14())
+            .region(region.unwrap_or(Region::from_static("us-east-1")))
+            .force_path_style(config.path_style.unwrap_or(config.endpoint.is_some()))
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(timeout).build())
+            // Some servers send the whole object's checksum with a range of it.
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        Self {
+            client: Arc::new(RwLock::new(Client::from_conf(builder.build()))),
+            bucket: bucket.to_owned(),
+            outages,
+            timeout,
+        }
+    }
+
+    pub(super) fn client(&self) -> Client {
+        self.client.read().clone()
+    }
+
+    /// A client that allows for sending `len` bytes on a slow line before the reply is due.
+    pub(super) fn for_sending(&self, len: usize) -> aws_sdk_s3::config::Builder {
+        let timeout = self.timeout * (1 + (len >> 20) as u32);
+        aws_sdk_s3::Config::builder().timeout_config(TimeoutConfig::builder().read_timeout(timeout).build())
+    }
+
+    /// Sends a request until it is answered.
+    pub(super) async fn call<T, E, F>(&self, request: impl Fn(Client) -> F) -> Result<T>
+    where
+        E: ProvideErrorMetadata + StdError + 'static,
+        F: Future<Output = std::result::Result<T, SdkError<E>>>,
+    {
+        self.outages.outlast(|| async { request(self.client()).await.map_err(|error| self.explain(error)) }).await
+    }
+
+    pub(super) fn unavailable(&self, cause: &str) -> Error {
+        Error::new(ErrorKind::Unavailable, format!("no answer from s3://{}: {cause}", self.bucket))
+    }
+
+    pub(super) fn explain<E: ProvideErrorMetadata + StdError + 'static>(&self, error: SdkError<E>) -> Error {
+        let Some(reply) = error.raw_response() else {
+            let mut causes = std::iter::successors(Some(&error as &dyn StdError), |cause| (*cause).source());
+            let cause = quote(&causes.clone().last().map(ToString::to_string).unwrap_or_default());
+            return match &error {
+                _ if causes.any(|cause| cause.to_string().contains("no credentials found")) => Error::new(
+                    ErrorKind::Denied,
+                    "no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
+                ),
+                SdkError::ConstructionFailure(_) => Error::other(cause),
+                SdkError::DispatchFailure(failure) if failure.is_user() => Error::other(cause),
+                _ => self.unavailable(&cause),
+            };
+        };
+        let status = reply.status().as_u16();
+        if let (301 | 400, Some(region)) = (status, reply.headers().get("x-amz-bucket-region"))
+            && self.move_to(region)
+        {
+            return self.unavailable(&format!("the bucket is in {}", quote(region)));
+        }
+        let said = match (error.code(), error.message()) {
+            (Some(code), Some(message)) => quote(&format!("{code}: {message}")),
+            (Some(code), None) => quote(code),
+            _ => format!("HTTP status {status}"),
+        };
+        match (status, error.code().unwrap_or_default()) {
+            (_, "NoSuchBucket") => Error::other(format!("the bucket {} does not exist", self.bucket)),
+            (_, "InvalidObjectState") => Error::new(ErrorKind::Cold, "it is in cold storage; restore it first"),
+            (_, "ExpiredToken" | "TokenRefreshRequired" | "RequestTimeout" | "IncompleteBody" | "BadDigest") => {
+                self.unavailable(&said)
+            }
+            (404, _) => Error::not_found(),
+            (412, _) => Error::changed(),
+            (416, _) => Error::too_short(),
+            (401 | 403, _) => Error::new(ErrorKind::Denied, format!("access is denied ({said})")),
+            // A 200 can carry an error, or be cut short.
+            (200..300 | 408 | 429 | 500 | 502..=504, _) => self.unavailable(&said),
+            _ => Error::other(said),
+        }
+    }
+
+    /// Switches to `region`, unless the client is there already.
+    fn move_to(&self, region: &str) -> bool {
+        let mut client = self.client.write();
+        let moved = client.config().region().is_none_or(|current| current.as_ref() != region);
+        if moved {
+            *client = Client::from_conf(client.config().to_builder().region(Region::new(region.to_owned())).build());
+        }
+        moved
+    }
+}
+
+fn quote(text: &str) -> String {
+    text.chars().take(MAX_QUOTED).map(|character| if character.is_control() { ' ' } else { character }).collect()
+}

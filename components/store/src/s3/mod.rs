@@ -1,0 +1,116 @@
+//! A store over an S3 bucket, or a bucket on a server that speaks S3.
+
+mod client;
+mod list;
+mod upload;
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use aws_sdk_s3::primitives::DateTime;
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt};
+use logbale_task_io::{Key, ObjectMeta};
+
+use crate::{Deletion, Error, ErrorKind, Listed, Result, Store, Upload};
+pub use client::{S3, default_endpoint, load_defaults};
+
+const CONCURRENT_DELETES: usize = 16;
+
+fn text_of(key: &Key) -> Result<&str> {
+    str::from_utf8(key).map_err(|_| Error::other("S3 keys must be UTF-8"))
+}
+
+fn version_of(etag: &str) -> &str {
+    etag.trim_matches('"')
+}
+
+fn meta_of(key: Key, etag: Option<&str>, size: Option<i64>, modified: Option<&DateTime>) -> Result<ObjectMeta> {
+    let (Some(etag), Some(Ok(size))) = (etag, size.map(u64::try_from)) else {
+        return Err(Error::other(format!("the server gave no ETag or no size for {key}")));
+    };
+    let modified_ns = modified.and_then(|time| time.as_nanos().try_into().ok()).unwrap_or(0);
+    Ok(ObjectMeta { key, version: version_of(etag).to_owned(), size, modified_ns })
+}
+
+impl S3 {
+    async fn read_once(&self, key: &str, version: Option<&str>, range: &Range<u64>) -> Result<Bytes> {
+        let request = self.client().get_object().bucket(&self.bucket).key(key);
+        let request = request.range(format!("bytes={}-{}", range.start, range.end - 1));
+        let request = request.set_if_match(version.map(|version| format!("\"{version}\"")));
+        let mut reply = request.send().await.map_err(|error| self.explain(error))?;
+        // Some servers ignore the condition.
+        if version.is_some_and(|version| reply.e_tag().is_some_and(|etag| version_of(etag) != version)) {
+            return Err(Error::changed());
+        }
+        let len = (range.end - range.start) as usize;
+        match reply.content_length().map(|sent| sent as usize) {
+            Some(sent) if sent < len => return Err(Error::too_short()),
+            Some(sent) if sent > len => return Err(Error::other("the server ignores byte ranges")),
+            _ => {}
+        }
+        let mut bytes = Vec::with_capacity(len);
+        while bytes.len() < len {
+            match tokio::time::timeout(self.timeout, reply.body.next()).await {
+                Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
+                Ok(_) => return Err(self.unavailable("a download ended early")),
+                Err(_) => return Err(self.unavailable("a download stalled")),
+            }
+        }
+        if bytes.len() > len { Err(Error::other("the server ignores byte ranges")) } else { Ok(bytes.into()) }
+    }
+
+    /// Some servers take `a//b` for `a/b` in a batch, so each key goes in a request of its own.
+    async fn delete_one(&self, key: Key) -> Deletion {
+        let deleted = async {
+            let key = text_of(&key)?;
+            self.call(|client| client.delete_object().bucket(&self.bucket).key(key).send()).await
+        };
+        match deleted.await {
+            Err(error) if error.kind != ErrorKind::NotFound => Deletion::Failed(error.message),
+            _ => Deletion::Gone,
+        }
+    }
+}
+
+#[async_trait]
+impl Store for S3 {
+    fn list(&self, scope: &Key) -> BoxStream<'_, Result<Vec<Listed>>> {
+        list::pages(self, scope.clone())
+    }
+
+    async fn head(&self, key: &Key) -> Result<ObjectMeta> {
+        let text = text_of(key)?;
+        let reply = self.call(|client| client.head_object().bucket(&self.bucket).key(text).send()).await?;
+        meta_of(key.clone(), reply.e_tag(), reply.content_length(), reply.last_modified())
+    }
+
+    async fn read(&self, key: &Key, version: Option<&str>, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() {
+            let found = self.head(key).await?;
+            return if version.is_some_and(|version| version != found.version) {
+                Err(Error::changed())
+            } else {
+                Ok(Bytes::new())
+            };
+        }
+        let key = text_of(key)?;
+        self.outages.outlast(|| self.read_once(key, version, &range)).await
+    }
+
+    fn upload(&self, key: &Key, _: Option<i64>) -> Box<dyn Upload> {
+        Box::new(upload::S3Upload::new(self.clone(), key.clone()))
+    }
+
+    async fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn delete(&self, keys: &[Key]) -> Vec<Deletion> {
+        stream::iter(keys.to_vec()).map(|key| self.delete_one(key)).buffered(CONCURRENT_DELETES).collect().await
+    }
+
+    async fn abort_uploads(&self, key: &Key) -> Result<()> {
+        upload::abort_all(self, text_of(key)?).await
+    }
+}

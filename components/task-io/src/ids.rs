@@ -1,0 +1,129 @@
+//! Ids and validated names.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::ConfigError;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($inner:ty) $(, $derive:ident)?) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize $(, $derive)?)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(formatter)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = <$inner as FromStr>::Err;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                text.parse().map(Self)
+            }
+        }
+    };
+}
+
+id!(
+    /// A job's number in the catalog.
+    JobId(i64),
+    Copy
+);
+id!(
+    /// The number of an object's metadata row in the catalog.
+    ObjectId(i64),
+    Copy
+);
+id!(
+    /// Names one attempt at a job. Submission is idempotent on it, and commits are fenced by it.
+    AttemptKey(Uuid),
+    Copy
+);
+id!(
+    /// Whatever a runner calls a job that it has been given.
+    RunnerJobId(String)
+);
+id!(
+    /// An archive's random name.
+    ArchiveName(Uuid),
+    Copy
+);
+
+impl AttemptKey {
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+}
+
+impl ArchiveName {
+    /// Added to an archive's key, gives the key of the marker that says it was published.
+    pub const MARKER_SUFFIX: &str = ".ok";
+    const SUFFIX: &str = ".bale";
+
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+
+    pub fn file_name(self) -> String {
+        format!("{self}{}", Self::SUFFIX)
+    }
+
+    /// The archive whose file, or whose marker's file, is called `file_name`.
+    pub fn of_file(file_name: &[u8]) -> Option<Self> {
+        let archive = file_name.strip_suffix(Self::MARKER_SUFFIX.as_bytes()).unwrap_or(file_name);
+        Uuid::try_parse_ascii(archive.strip_suffix(Self::SUFFIX.as_bytes())?).ok().map(Self)
+    }
+}
+
+/// A dataset's name: 1 to 64 ASCII letters, digits and underscores.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DatasetName(String);
+
+impl DatasetName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for DatasetName {
+    fn default() -> Self {
+        Self("default".to_owned())
+    }
+}
+
+impl TryFrom<String> for DatasetName {
+    type Error = ConfigError;
+
+    fn try_from(name: String) -> Result<Self, ConfigError> {
+        static PATTERN: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new("^[A-Za-z0-9_]+$").expect("the pattern is valid"));
+        if name.len() <= 64 && PATTERN.is_match(&name) {
+            Ok(Self(name))
+        } else {
+            Err(ConfigError::InvalidDataset(name))
+        }
+    }
+}
+
+impl FromStr for DatasetName {
+    type Err = ConfigError;
+
+    fn from_str(name: &str) -> Result<Self, ConfigError> {
+        name.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for DatasetName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}

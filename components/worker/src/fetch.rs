@@ -1,0 +1,146 @@
+//! Reads a task's objects ahead of the packer, many requests at a time, and hands them over in order.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, Read};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use logbale_runtime::joined;
+use logbale_store::Store;
+use logbale_task_io::TaskInput;
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Control;
+
+/// One request reads at most this.
+const CHUNK: u64 = 4 << 20;
+/// How far the requests run ahead. Small objects are bound by latency, and large ones by bandwidth.
+const REQUESTS_AHEAD: usize = 64;
+const BYTES_AHEAD: u64 = 32 << 20;
+
+struct Request {
+    object: usize,
+    len: u64,
+    reply: AbortOnDropHandle<logbale_store::Result<Bytes>>,
+}
+
+pub enum Stop {
+    Interrupted,
+    Unreadable(logbale_store::Error),
+}
+
+/// Used from a thread that may block. As a reader, it gives the bytes of the current object.
+pub struct Fetcher {
+    runtime: Handle,
+    control: Control,
+    task: Arc<TaskInput>,
+    stores: Vec<Arc<dyn Store>>,
+    /// The objects that have yet to be requested in full, and how much of the first has been.
+    unrequested: VecDeque<usize>,
+    offset: u64,
+    requests: VecDeque<Request>,
+    bytes_ahead: u64,
+    current: usize,
+    chunk: Bytes,
+    /// Why the last read failed.
+    pub stop: Option<Stop>,
+    /// The bytes that have been handed over.
+    pub bytes_read: u64,
+}
+
+impl Fetcher {
+    /// Starts on `objects`, which are rising indexes into the task's.
+    pub fn new(task: Arc<TaskInput>, stores: Vec<Arc<dyn Store>>, objects: VecDeque<usize>, control: Control) -> Self {
+        Self {
+            runtime: Handle::current(),
+            control,
+            task,
+            stores,
+            unrequested: objects,
+            offset: 0,
+            requests: VecDeque::new(),
+            bytes_ahead: 0,
+            current: 0,
+            chunk: Bytes::new(),
+            stop: None,
+            bytes_read: 0,
+        }
+    }
+
+    /// Moves on to `object`, and drops what is unread of those before it.
+    pub fn start_object(&mut self, object: usize) {
+        (self.current, self.chunk, self.stop) = (object, Bytes::new(), None);
+        while let Some(stale) = self.requests.pop_front_if(|request| request.object < object) {
+            self.bytes_ahead -= stale.len;
+        }
+        while self.unrequested.pop_front_if(|earlier| *earlier < object).is_some() {
+            self.offset = 0;
+        }
+    }
+
+    /// What is unread of the current chunk, after waiting for the next if that is nothing. Empty at the object's end.
+    pub fn peek(&mut self) -> io::Result<&Bytes> {
+        if self.chunk.is_empty() {
+            self.request_more();
+            if let Some(request) = self.requests.pop_front_if(|request| request.object == self.current) {
+                self.bytes_ahead -= request.len;
+                let reply = self.runtime.block_on(self.control.interrupt.run_until_cancelled(joined(request.reply)));
+                self.chunk = reply.ok_or(Stop::Interrupted).and_then(|reply| reply.map_err(Stop::Unreadable)).map_err(
+                    |stop| {
+                        self.stop = Some(stop);
+                        io::Error::other("the source stopped")
+                    },
+                )?;
+                self.bytes_read += request.len;
+                self.control.beat();
+            }
+        }
+        Ok(&self.chunk)
+    }
+
+    /// Asks for many at once, so that the threads that serve them wake less often.
+    fn request_more(&mut self) {
+        if self.requests.len() > REQUESTS_AHEAD * 3 / 4 {
+            return;
+        }
+        while self.requests.len() < REQUESTS_AHEAD
+            && self.bytes_ahead < BYTES_AHEAD
+            && let Some(&object) = self.unrequested.front()
+        {
+            let (task, wanted) = (self.task.clone(), &self.task.objects[object]);
+            let (store, range) =
+                (self.stores[wanted.store].clone(), self.offset..wanted.meta.size.min(self.offset + CHUNK));
+            let len = range.end - range.start;
+            self.offset = range.end;
+            if range.end == wanted.meta.size {
+                self.unrequested.pop_front();
+                self.offset = 0;
+            }
+            let reply = self.runtime.spawn(async move {
+                let meta = &task.objects[object].meta;
+                store.read(&meta.key, Some(&meta.version), range).await
+            });
+            self.bytes_ahead += len;
+            self.requests.push_back(Request { object, len, reply: AbortOnDropHandle::new(reply) });
+        }
+    }
+}
+
+impl BufRead for Fetcher {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.peek().map(|chunk| &chunk[..])
+    }
+
+    fn consume(&mut self, len: usize) {
+        self.chunk.advance(len);
+    }
+}
+
+impl Read for Fetcher {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.fill_buf()?.read(out)?;
+        self.consume(len);
+        Ok(len)
+    }
+}
