@@ -1,1 +1,17 @@
+//! The tests that cross components. Names such as `j7_` are the faults in `docs/guarantees.md`.
 
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as the test does")]
+
+mod commands;
+mod crashes;
+mod dispatch;
+mod durability;
+mod faults;
+mod handle;
+mod inputs;
+mod messages;
+mod runner;
+mod s3;
+mod settings;
+mod store_contract;
+mod support;

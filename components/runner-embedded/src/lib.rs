@@ -56,6 +56,7 @@ impl<E: Execute> EmbeddedRunner<E> {
     async fn run_tasks(&self, id: &RunnerJobId, interrupt: &CancellationToken) -> Result<RunnerState, RunnerError> {
         let (stop_starting, mut started, mut first) = (interrupt.child_token(), Vec::new(), 0);
         while let Some(Ok(slot)) = stop_starting.run_until_cancelled(self.task_slots.clone().acquire_owned()).await
+            && !stop_starting.is_cancelled()
             && let Some(task) = self.catalog.next_runner_task(id, first).await?
         {
             first = task.task.index + 1;

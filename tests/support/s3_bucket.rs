@@ -1,0 +1,203 @@
+//! The S3 operations that logbale uses, over one bucket in memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use s3s::dto::*;
+use s3s::{S3, S3Request, S3Response, S3Result, s3_error};
+
+pub const BUCKET: &str = "logs";
+/// Small, so that every listing has several pages.
+const PAGE: usize = 7;
+const MIN_PART: usize = 5 << 20;
+
+#[derive(Clone)]
+pub struct Stored {
+    pub bytes: Bytes,
+    pub content_encoding: Option<String>,
+    etag: ETag,
+    modified: Timestamp,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub objects: BTreeMap<String, Stored>,
+    /// By id: the key, and the parts so far.
+    pub uploads: BTreeMap<String, (String, BTreeMap<i32, Bytes>)>,
+    /// Makes every page of a listing name the same next page.
+    pub repeats_tokens: bool,
+    clock: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Bucket(pub Arc<Mutex<State>>);
+
+fn etag(bytes: &[u8]) -> ETag {
+    ETag::Strong(blake3::hash(bytes).to_hex()[..32].to_owned())
+}
+
+async fn collect(body: Option<StreamingBlob>) -> S3Result<Bytes> {
+    let Some(body) = body else {
+        return Ok(Bytes::new());
+    };
+    Ok(body.try_collect::<Vec<_>>().await.map_err(|_| s3_error!(IncompleteBody))?.concat().into())
+}
+
+fn known(bucket: &str) -> S3Result<()> {
+    if bucket == BUCKET { Ok(()) } else { Err(s3_error!(NoSuchBucket)) }
+}
+
+impl Bucket {
+    pub fn put(&self, key: &str, bytes: impl Into<Bytes>) {
+        let (bytes, mut state) = (bytes.into(), self.0.lock());
+        state.clock += 1;
+        let modified = (SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000 + state.clock)).into();
+        state.objects.insert(key.to_owned(), Stored { etag: etag(&bytes), bytes, modified, content_encoding: None });
+    }
+
+    /// The rest of each key that starts with `prefix`.
+    pub fn keys(&self, prefix: &str) -> Vec<String> {
+        self.0.lock().objects.keys().filter_map(|key| key.strip_prefix(prefix)).map(str::to_owned).collect()
+    }
+
+    fn get(&self, bucket: &str, key: &str) -> S3Result<Stored> {
+        known(bucket)?;
+        self.0.lock().objects.get(key).cloned().ok_or(s3_error!(NoSuchKey))
+    }
+}
+
+#[async_trait]
+impl S3 for Bucket {
+    async fn head_object(&self, request: S3Request<HeadObjectInput>) -> S3Result<S3Response<HeadObjectOutput>> {
+        let Stored { bytes, etag, modified, .. } = self.get(&request.input.bucket, &request.input.key)?;
+        let (content_length, e_tag, last_modified) = (Some(bytes.len() as i64), Some(etag), Some(modified));
+        Ok(S3Response::new(HeadObjectOutput { content_length, e_tag, last_modified, ..Default::default() }))
+    }
+
+    async fn get_object(&self, request: S3Request<GetObjectInput>) -> S3Result<S3Response<GetObjectOutput>> {
+        let (input, stored) = (&request.input, self.get(&request.input.bucket, &request.input.key)?);
+        if input.if_match.as_ref().and_then(ETagCondition::as_etag).is_some_and(|wanted| *wanted != stored.etag) {
+            return Err(s3_error!(PreconditionFailed));
+        }
+        let size = stored.bytes.len() as u64;
+        let range = input.range.map_or(Ok(0..size), |range| range.check(size))?;
+        let bytes = stored.bytes.slice(range.start as usize..range.end as usize);
+        Ok(S3Response::new(GetObjectOutput {
+            content_length: Some(bytes.len() as i64),
+            content_range: input.range.map(|_| format!("bytes {}-{}/{size}", range.start, range.end - 1)),
+            content_encoding: stored.content_encoding,
+            e_tag: Some(stored.etag),
+            body: Some(s3s::Body::from(bytes).into()),
+            ..Default::default()
+        }))
+    }
+
+    async fn put_object(&self, request: S3Request<PutObjectInput>) -> S3Result<S3Response<PutObjectOutput>> {
+        known(&request.input.bucket)?;
+        self.put(&request.input.key, collect(request.input.body).await?);
+        Ok(S3Response::new(Default::default()))
+    }
+
+    async fn delete_object(&self, request: S3Request<DeleteObjectInput>) -> S3Result<S3Response<DeleteObjectOutput>> {
+        known(&request.input.bucket)?;
+        self.0.lock().objects.remove(&request.input.key);
+        Ok(S3Response::new(Default::default()))
+    }
+
+    async fn list_objects_v2(
+        &self,
+        request: S3Request<ListObjectsV2Input>,
+    ) -> S3Result<S3Response<ListObjectsV2Output>> {
+        let (input, state) = (request.input, self.0.lock());
+        known(&input.bucket)?;
+        let prefix = input.prefix.unwrap_or_default();
+        let skip: usize = input.continuation_token.map_or(0, |token| token.parse().unwrap());
+        let mut matching = state.objects.iter().filter(|(key, _)| key.starts_with(&prefix)).skip(skip);
+        let describe = |(key, stored): (&String, &Stored)| Object {
+            key: Some(utf8_percent_encode(key, NON_ALPHANUMERIC).to_string().replace("%20", "+")),
+            size: Some(stored.bytes.len() as i64),
+            e_tag: Some(stored.etag.clone()),
+            last_modified: Some(stored.modified.clone()),
+            ..Default::default()
+        };
+        let contents = Some(matching.by_ref().take(PAGE).map(describe).collect());
+        let next = matching.next().map(|_| if state.repeats_tokens { 0 } else { skip + PAGE }.to_string());
+        Ok(S3Response::new(ListObjectsV2Output {
+            contents,
+            is_truncated: Some(next.is_some()),
+            next_continuation_token: next,
+            encoding_type: input.encoding_type,
+            ..Default::default()
+        }))
+    }
+
+    async fn create_multipart_upload(
+        &self,
+        request: S3Request<CreateMultipartUploadInput>,
+    ) -> S3Result<S3Response<CreateMultipartUploadOutput>> {
+        let mut state = self.0.lock();
+        state.clock += 1;
+        let id = format!("upload-{}", state.clock);
+        state.uploads.insert(id.clone(), (request.input.key, BTreeMap::new()));
+        Ok(S3Response::new(CreateMultipartUploadOutput { upload_id: Some(id), ..Default::default() }))
+    }
+
+    async fn upload_part(&self, request: S3Request<UploadPartInput>) -> S3Result<S3Response<UploadPartOutput>> {
+        let bytes = collect(request.input.body).await?;
+        let e_tag = Some(etag(&bytes));
+        self.0
+            .lock()
+            .uploads
+            .get_mut(&request.input.upload_id)
+            .ok_or(s3_error!(NoSuchUpload))?
+            .1
+            .insert(request.input.part_number, bytes);
+        Ok(S3Response::new(UploadPartOutput { e_tag, ..Default::default() }))
+    }
+
+    async fn complete_multipart_upload(
+        &self,
+        request: S3Request<CompleteMultipartUploadInput>,
+    ) -> S3Result<S3Response<CompleteMultipartUploadOutput>> {
+        let (key, parts) = self.0.lock().uploads.remove(&request.input.upload_id).ok_or(s3_error!(NoSuchUpload))?;
+        let named = request.input.multipart_upload.and_then(|upload| upload.parts).unwrap_or_default();
+        let part = |named: CompletedPart| {
+            parts.get(&named.part_number?).filter(|bytes| named.e_tag == Some(etag(bytes))).cloned()
+        };
+        let parts: Vec<_> = named.into_iter().map(part).collect::<Option<_>>().ok_or(s3_error!(InvalidPart))?;
+        if parts.iter().rev().skip(1).any(|part| part.len() < MIN_PART) {
+            return Err(s3_error!(EntityTooSmall));
+        }
+        self.put(&key, parts.concat());
+        Ok(S3Response::new(CompleteMultipartUploadOutput { key: Some(key), ..Default::default() }))
+    }
+
+    async fn list_multipart_uploads(
+        &self,
+        request: S3Request<ListMultipartUploadsInput>,
+    ) -> S3Result<S3Response<ListMultipartUploadsOutput>> {
+        known(&request.input.bucket)?;
+        let (prefix, state) = (request.input.prefix.unwrap_or_default(), self.0.lock());
+        let open = state.uploads.iter().filter(|(_, (key, _))| key.starts_with(&prefix));
+        let uploads = open.map(|(id, (key, _))| MultipartUpload {
+            key: Some(key.clone()),
+            upload_id: Some(id.clone()),
+            ..Default::default()
+        });
+        Ok(S3Response::new(ListMultipartUploadsOutput { uploads: Some(uploads.collect()), ..Default::default() }))
+    }
+
+    async fn abort_multipart_upload(
+        &self,
+        request: S3Request<AbortMultipartUploadInput>,
+    ) -> S3Result<S3Response<AbortMultipartUploadOutput>> {
+        self.0.lock().uploads.remove(&request.input.upload_id).ok_or(s3_error!(NoSuchUpload))?;
+        Ok(S3Response::new(Default::default()))
+    }
+}
