@@ -162,6 +162,8 @@ fn everything_written_is_its_owners_alone() {
 fn j14_archives_and_the_home_inside_a_source_are_never_ingested() {
     let cli = with_samples();
     cli.write("home/logbale.toml", "level = 2");
+    cli.write(".env", "APP_NAME=My App\nAWS_SESSION_TOKEN=secret\nLOGBALE_LEVLE=1");
+    cli.ok("jobs list").said("LOGBALE_LEVLE is not one");
     assert_eq!(cli.ok("compress . --json").counts(), [9, 0, 0]);
     assert_eq!(cli.ok("compress . --to logs --dataset other --json").counts(), [9, 0, 0]);
     assert_eq!(cli.ok("compress . --json").counts(), [0, 9, 0]);

@@ -124,6 +124,16 @@ async fn j1_killed_with_some_tasks_done() {
 }
 
 #[tokio::test]
+async fn j1_a_log_that_changes_after_the_kill_is_archived_as_it_is_then() {
+    let mut scene = Scene::new().await;
+    scene.start_until_held("GET", "in/7.log", Fault::Hang).await.kill();
+    scene.server.bucket.put("in/7.log", "it has grown");
+    scene.server.heal();
+    assert_eq!(scene.cli.ok(COMPRESS).said("its later version is archived").counts(), [OBJECTS, 0, 0]);
+    scene.assert_one_copy().await;
+}
+
+#[tokio::test]
 async fn j2_killed_after_the_upload_and_before_the_commit() {
     let mut scene = Scene::new().await;
     scene.start_until_held("PUT", ".bale", Fault::ApplyAndHang).await.kill();

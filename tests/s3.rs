@@ -135,6 +135,18 @@ async fn j11_stalled_and_short_reads_and_lost_replies_are_retried() {
 }
 
 #[test]
+fn j10_an_object_that_the_server_can_never_send_fails_alone() {
+    let (server, cli) = start();
+    cli.write("home/logbale.toml", "store_timeout = '1s'");
+    ["good", "rotten"].iter().for_each(|name| server.bucket.put(&format!("in/{name}"), *name));
+    server.inject("GET", "in/rotten", Fault::Refuse(500, "InternalError"), usize::MAX);
+    assert_eq!(
+        cli.run("compress s3://logs/in --json").exited(1).said("in/rotten: s3://logs fails").counts(),
+        [1, 0, 1]
+    );
+}
+
+#[test]
 fn a_listing_that_never_ends_fails_loudly() {
     let (server, cli) = start();
     (0..20).for_each(|index| server.bucket.put(&format!("in/{index}"), "x"));

@@ -43,6 +43,7 @@ fn a_bad_flag_or_source_is_named_and_changes_nothing() {
         ("compress logs --target-archive-size big", 2, "--target-archive-size"),
         ("compress logs --threads 0", 2, "--threads"),
         ("compress ftp://host/logs", 2, "ftp:// is not supported"),
+        ("compress logs --to s3:/logs", 2, "starts with s3://"),
         ("compress s3://", 2, "a bucket's name"),
         ("compress logs --home logs/a.log", 2, "is a file"),
         ("compress logs nowhere", 1, "there is nothing at"),

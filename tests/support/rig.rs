@@ -127,7 +127,14 @@ impl Rig {
     }
 
     pub async fn clean(&self) -> Report {
-        Cleaner { catalog: self.catalog.clone(), stores: self.stores.clone() }.run_cycle().await.unwrap()
+        Cleaner {
+            catalog: self.catalog.clone(),
+            stores: self.stores.clone(),
+            patience: std::time::Duration::from_secs(60),
+        }
+        .run_cycle()
+        .await
+        .unwrap()
     }
 
     /// Each failed object's key and reason.

@@ -1,19 +1,22 @@
 //! One block: chooses its codec, and checks that it decodes.
 
+use std::panic::catch_unwind;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Damage, codec};
+use crate::Damage;
+use crate::codec::{self, LOG, MIXED_LOG, STORED, Sieve, Wanted, ZSTD};
+use crate::events::Times;
+use crate::level::Effort;
 
 /// No block decodes to more than this, which bounds a reader's memory.
 pub const MAX_BLOCK_LEN: usize = 64 << 20;
 
-// Codec ids.
-const STORED: u8 = 0;
-const ZSTD: u8 = 1;
-const LOG: u8 = 2;
-
 /// Below this, the log codec has too little to learn from to be sure of winning.
 const SMALL: usize = 64 << 10;
+
+/// Near copies that shrink this many times have next to nothing to code.
+const NEAR_COPIES: usize = 300;
 
 /// What the manifest says of a block.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +27,20 @@ pub struct Block {
     pub crc32: u32,
     /// How many line feeds the block's first object has in earlier blocks.
     pub lines_before: u64,
+    pub start: Start,
+    pub times: Times,
+}
+
+/// What a block starts at. Each leans more on the block before it than the last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    #[default]
+    Object,
+    Record,
+    /// The start of a line, which may be inside a JSON value.
+    MidRecord,
+    MidLine,
 }
 
 /// A block and its stored bytes.
@@ -36,43 +53,92 @@ pub struct PackedBlock {
 
 impl PackedBlock {
     /// Encodes `plain`. The result has been decoded and compared with it.
-    pub(crate) fn new(plain: &[u8], level: u8) -> Self {
-        let checked = |codec, stored: Option<Vec<u8>>| {
-            let stored = stored.filter(|stored| stored.len() < plain.len())?;
-            (decode(codec, &stored, plain.len())? == plain).then_some((codec, stored))
-        };
-        let log = looks_like_text(plain).then(|| checked(LOG, codec::encode(plain, level.into()))).flatten();
-        let general = (log.is_none() || plain.len() < SMALL)
-            .then(|| checked(ZSTD, zstd::bulk::compress(plain, level.into()).ok()))
+    pub(crate) fn new(plain: &[u8], level: u8, near_copies: bool) -> Self {
+        let effort = Effort::of(level);
+        let texture = Texture::of(plain);
+        let mut log = (texture == Texture::Text).then(|| encoded(effort.log_codec, plain, &effort)).flatten();
+        // With so little to code, the slow coder costs little.
+        if near_copies
+            && effort.log_codec == LOG
+            && log.as_ref().is_some_and(|(_, stored)| stored.len() < plain.len() / NEAR_COPIES)
+        {
+            log = encoded(MIXED_LOG, plain, &effort);
+        }
+        let log = log.filter(|candidate| gives_back(candidate, plain));
+        let general = ((log.is_none() && texture != Texture::Noise) || plain.len() < SMALL)
+            .then(|| encoded(ZSTD, plain, &effort))
             .flatten();
-        let smallest = log.into_iter().chain(general).min_by_key(|(_, stored)| stored.len());
+        let smallest = log
+            .into_iter()
+            .chain(general.filter(|candidate| gives_back(candidate, plain)))
+            .min_by_key(|(_, stored)| stored.len());
         let (codec, stored) = smallest.unwrap_or_else(|| (STORED, plain.to_vec()));
         let (len, stored_len) = (plain.len() as u32, stored.len() as u32);
-        Self { block: Block { codec, len, stored_len, crc32: crc32fast::hash(&stored), lines_before: 0 }, stored }
+        Self { block: Block { codec, len, stored_len, crc32: crc32fast::hash(&stored), ..Block::default() }, stored }
     }
 }
 
 impl Block {
     pub fn decode(&self, stored: &[u8]) -> Result<Vec<u8>, Damage> {
-        let len = self.len as usize;
-        let whole = len <= MAX_BLOCK_LEN && crc32fast::hash(stored) == self.crc32;
-        whole.then(|| decode(self.codec, stored, len)).flatten().ok_or(Damage::Block)
+        self.decode_with(stored, None)
+    }
+
+    /// Gives `None` if `wanted` finds by the block's dictionaries that the rest is not needed.
+    pub fn decode_if(&self, stored: &[u8], wanted: &dyn Fn(&Sieve) -> bool) -> Result<Option<Vec<u8>>, Damage> {
+        Ok(Some(self.decode_with(stored, Some(wanted))?).filter(|plain| !plain.is_empty()))
+    }
+
+    fn decode_with(&self, stored: &[u8], wanted: Wanted<'_>) -> Result<Vec<u8>, Damage> {
+        if self.len as usize > MAX_BLOCK_LEN || crc32fast::hash(stored) != self.crc32 {
+            return Err(Damage::Block);
+        }
+        let mut plain = Vec::new();
+        let mut keep = |part: &[u8]| {
+            plain.reserve_exact(self.len as usize - plain.len());
+            plain.extend_from_slice(part);
+            Some(())
+        };
+        codec::decode(self.codec, stored, self.len as usize, wanted, &mut keep).ok_or(Damage::Block)?;
+        Ok(plain)
     }
 }
 
-fn decode(codec: u8, stored: &[u8], len: usize) -> Option<Vec<u8>> {
-    let plain = match codec {
-        STORED => stored.to_vec(),
-        ZSTD => zstd::bulk::decompress(stored, len).ok()?,
-        LOG => codec::decode(stored, len)?,
-        _ => return None,
-    };
-    (plain.len() == len).then_some(plain)
+/// `plain` in `codec`, if that is smaller. A fault in one codec must cost some size and not the job, so a panic is caught.
+fn encoded(codec: u8, plain: &[u8], effort: &Effort) -> Option<(u8, Vec<u8>)> {
+    catch_unwind(|| codec::encode(codec, plain, effort))
+        .ok()?
+        .filter(|stored| stored.len() < plain.len())
+        .map(|stored| (codec, stored))
 }
 
-/// Whether control bytes are rare in a sample of `plain`. A tenth of random bytes are such.
-fn looks_like_text(plain: &[u8]) -> bool {
-    let sample = plain.iter().step_by((plain.len() / 4096) | 1);
-    let (len, controls) = (sample.len(), sample.filter(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31)).count());
-    controls * 25 <= len
+fn gives_back((codec, stored): &(u8, Vec<u8>), plain: &[u8]) -> bool {
+    let compare = || {
+        let mut unmatched = plain;
+        codec::decode(*codec, stored, plain.len(), None, &mut |part| {
+            unmatched.strip_prefix(part).map(|rest| unmatched = rest)
+        })
+        .is_some()
+            && unmatched.is_empty()
+    };
+    catch_unwind(compare).unwrap_or(false)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Texture {
+    Text,
+    Binary,
+    /// Not even the quickest search for repeats finds any.
+    Noise,
+}
+
+impl Texture {
+    fn of(plain: &[u8]) -> Self {
+        // A tenth of random bytes are control bytes.
+        let sample = plain.iter().step_by((plain.len() / 4096) | 1);
+        if sample.len() >= 25 * sample.filter(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31)).count() {
+            return Self::Text;
+        }
+        let shrinks = zstd::bulk::compress(plain, 1).is_ok_and(|stored| stored.len() < plain.len());
+        if shrinks { Self::Binary } else { Self::Noise }
+    }
 }

@@ -91,15 +91,19 @@ impl Manifest {
     /// The bytes that follow the last block. They have been read back and compared.
     pub fn to_tail(&self) -> Result<Vec<u8>, Damage> {
         let (text, hashes) = table::write(&self.entries);
-        let table = text.chunks(MAX_BLOCK_LEN).map(|part| PackedBlock::new(part, self.header.level)).collect();
+        let table = text.chunks(MAX_BLOCK_LEN).map(|part| PackedBlock::new(part, self.header.level, false)).collect();
         let stored = Stored { header: self.header.clone(), blocks: self.blocks.clone(), table, hashes };
-        let mut tail = rmp_serde::to_vec_named(&stored).map_err(|_| Damage::Manifest)?;
+        let tail = Self::with_footer(rmp_serde::to_vec_named(&stored).map_err(|_| Damage::Manifest)?);
+        let size = self.stored_len() + tail.len() as u64;
+        if Self::from_tail(&tail, size)? == *self { Ok(tail) } else { Err(Damage::Manifest) }
+    }
+
+    pub(crate) fn with_footer(mut tail: Vec<u8>) -> Vec<u8> {
         tail.extend((tail.len() as u32).to_le_bytes());
         tail.extend(crc32fast::hash(&tail).to_le_bytes());
         tail.extend(VERSION.to_le_bytes());
         tail.extend(MAGIC);
-        let size = self.stored_len() + tail.len() as u64;
-        if Self::from_tail(&tail, size)? == *self { Ok(tail) } else { Err(Damage::Manifest) }
+        tail
     }
 
     /// How many of an archive's last bytes [`from_tail`](Self::from_tail) needs, given some of them.

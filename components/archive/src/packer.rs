@@ -1,51 +1,103 @@
 //! Gathers objects into blocks. Small objects share one, and a large one runs through many.
 
+use std::sync::mpsc::{self, Receiver, Sender};
+
 use logbale_task_io::ObjectMeta;
 
-use crate::{Entry, Hasher, PackedBlock, Source};
+use crate::events::{Times, continues};
+use crate::level::{Effort, LARGE_BLOCK_LEN};
+use crate::{Entry, Hasher, Header, PackedBlock, Source, Start};
 
-/// Larger blocks compress better. Smaller ones need less memory, and spread over more cores.
-const BLOCK_LEN: usize = 16 << 20;
 /// An unfinished object stays out of blocks until it is this long, so that it can be taken back.
-const HELD_BACK: u64 = 8 << 20;
+const HELD_BACK: u64 = 4 << 20;
+/// Near copies are looked for in this much, if the first block has this many objects.
+const SAMPLE_LEN: usize = 2 << 20;
+const MANY_OBJECTS: usize = 32;
+/// How many lines back a cut looks for the start of a record.
+const LINES_BACK: usize = 10_000;
 
 /// A block that is ready to be encoded, on any thread.
 pub struct PlainBlock {
     bytes: Vec<u8>,
+    start: Start,
     lines_before: u64,
+    /// Where each object's part ends, and the object's own time.
+    parts: Vec<(usize, i64)>,
+    spare: Sender<Vec<u8>>,
+}
+
+impl Drop for PlainBlock {
+    fn drop(&mut self) {
+        // A packer that has finished needs no more.
+        let _ = self.spare.send(std::mem::take(&mut self.bytes));
+    }
 }
 
 impl PlainBlock {
     /// Encodes the block, and checks the result by decoding it.
-    pub fn pack(&self, level: u8) -> PackedBlock {
-        let mut packed = PackedBlock::new(&self.bytes, level);
-        packed.block.lines_before = self.lines_before;
+    pub fn pack(&self, header: &Header) -> PackedBlock {
+        let (mut times, mut start) = (Times { unknown: self.start >= Start::MidRecord, ..Times::default() }, 0);
+        for &(end, modified_ns) in &self.parts {
+            times.add(&self.bytes[start..end], header, modified_ns, start == 0 && self.start != Start::Object);
+            start = end;
+        }
+        let mut packed =
+            PackedBlock::new(&self.bytes, header.level, header.level > 1 && self.parts.len() >= MANY_OBJECTS);
+        (packed.block.start, packed.block.lines_before, packed.block.times) = (self.start, self.lines_before, times);
         packed
     }
 }
 
 pub struct Packer {
+    estimated_len: u64,
     block_len: usize,
-    /// The content that is in no block yet, and where it starts.
+    /// Whether the content has yet to be sampled for near copies, which get larger blocks.
+    may_grow: bool,
+    /// The content that is in no block yet, where it starts, and at what.
     pending: Vec<u8>,
     pending_start: u64,
+    start: Start,
     /// The line feeds before `pending` in the object that it starts with.
     lines_before: u64,
     entries: Vec<Entry>,
     hasher: Hasher,
+    /// The current object's own time.
+    modified_ns: i64,
+    /// Blocks hand their memory back. Using it again costs far less than the faults of new pages.
+    spares: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
+}
+
+/// A length of at most `largest` that cuts `len` evenly, and into an even number so that two cores end together.
+fn even_len(len: u64, largest: usize) -> usize {
+    if len <= largest as u64 { largest } else { (len / len.div_ceil(largest as u64).next_multiple_of(2)) as usize }
+}
+
+fn capacity(block_len: usize) -> usize {
+    block_len + block_len / 8 + HELD_BACK as usize
+}
+
+/// Whether `sample` is mostly copies of itself. A block of such content is little but its dictionaries.
+fn is_repetitive(sample: &[u8]) -> bool {
+    zstd::bulk::compress_to_buffer(sample, &mut vec![0; sample.len() / 25], 3).is_ok()
 }
 
 impl Packer {
     /// A packer whose blocks come out even if the content has about `estimated_len` bytes.
-    pub fn new(estimated_len: u64) -> Self {
-        let even = estimated_len / estimated_len.div_ceil(BLOCK_LEN as u64).max(1);
-        let block_len = if estimated_len > BLOCK_LEN as u64 { even as usize } else { BLOCK_LEN };
-        let pending = Vec::with_capacity(Self::capacity(block_len).min(estimated_len as usize));
-        Self { block_len, pending, pending_start: 0, lines_before: 0, entries: Vec::new(), hasher: Hasher::default() }
-    }
-
-    fn capacity(block_len: usize) -> usize {
-        block_len + block_len / 8 + HELD_BACK as usize
+    pub fn new(estimated_len: u64, level: u8) -> Self {
+        let block_len = even_len(estimated_len, Effort::of(level).block_len);
+        Self {
+            estimated_len,
+            block_len,
+            may_grow: level > 1,
+            pending: Vec::with_capacity(capacity(block_len).min(estimated_len as usize)),
+            pending_start: 0,
+            start: Start::Object,
+            lines_before: 0,
+            entries: Vec::new(),
+            hasher: Hasher::default(),
+            modified_ns: 0,
+            spares: mpsc::channel(),
+        }
     }
 
     fn object_start(&self) -> u64 {
@@ -56,10 +108,11 @@ impl Packer {
         self.pending_start + self.pending.len() as u64
     }
 
-    /// Adds to the current object.
-    pub fn append(&mut self, content: &[u8]) {
+    /// Adds to the current object, whose own time is `modified_ns`.
+    pub fn append(&mut self, content: &[u8], modified_ns: i64) {
         self.hasher.update(content);
         self.pending.extend_from_slice(content);
+        self.modified_ns = modified_ns;
     }
 
     pub fn end_object(&mut self, store: usize, meta: ObjectMeta, source: Option<Source>) {
@@ -75,51 +128,79 @@ impl Packer {
         self.object_start().checked_sub(self.pending_start).map(|kept| self.pending.truncate(kept as usize)).is_some()
     }
 
-    /// The next block, once enough content follows it that the last one will not be a scrap.
+    /// Whether a block is full, with enough content after it that the last one will not be a scrap.
+    pub fn has_block(&mut self) -> bool {
+        let is_full = |packer: &Self| packer.pending.len() >= packer.block_len + packer.block_len / 8;
+        if is_full(self)
+            && std::mem::take(&mut self.may_grow)
+            && self.entries.len() >= MANY_OBJECTS
+            && is_repetitive(&self.pending[..SAMPLE_LEN])
+        {
+            let blocks = self.estimated_len.div_ceil(LARGE_BLOCK_LEN as u64).max(1);
+            self.block_len = self.block_len.max((self.estimated_len / blocks) as usize);
+        }
+        let cuts_current_object = self.object_start() < self.pending_start + self.block_len as u64;
+        is_full(self) && !(cuts_current_object && self.end() - self.object_start() < HELD_BACK)
+    }
+
+    /// The next block, if there [is one](Self::has_block).
     pub fn take_block(&mut self) -> Option<PlainBlock> {
-        if self.pending.len() < self.block_len + self.block_len / 8 {
+        if !self.has_block() {
             return None;
         }
-        let len = self.cut();
-        let cuts_current_object = self.pending_start + len as u64 > self.object_start();
-        if cuts_current_object && self.end() - self.object_start() < HELD_BACK {
-            return None;
-        }
-        let mut rest = Vec::with_capacity(Self::capacity(self.block_len));
+        let (len, next_start) = self.cut();
+        let mut rest = self.spares.1.try_iter().last().unwrap_or_else(|| Vec::with_capacity(capacity(self.block_len)));
+        rest.clear();
         rest.extend_from_slice(&self.pending[len..]);
-        let mut bytes = std::mem::replace(&mut self.pending, rest);
-        bytes.truncate(len);
-        let block = PlainBlock { bytes, lines_before: self.lines_before };
-        let continued = self.last_object_end_within(len);
-        let lines = memchr::memchr_iter(b'\n', &block.bytes[continued.unwrap_or(0)..]).count() as u64;
-        self.lines_before = lines + if continued.is_some() { 0 } else { self.lines_before };
-        self.pending_start += len as u64;
+        self.pending.truncate(len);
+        let block = self.block(rest);
+        let last_part = block.parts.iter().nth_back(1).map(|&(end, _)| end);
+        self.lines_before = match next_start {
+            Start::Object => 0,
+            _ => {
+                memchr::memchr_iter(b'\n', &block.bytes[last_part.unwrap_or(0)..]).count() as u64
+                    + last_part.map_or(self.lines_before, |_| 0)
+            }
+        };
+        (self.pending_start, self.start) = (self.pending_start + len as u64, next_start);
         Some(block)
     }
 
     /// The last block, if there is one, and the objects.
-    pub fn finish(self) -> (Option<PlainBlock>, Vec<Entry>) {
-        let block = PlainBlock { bytes: self.pending, lines_before: self.lines_before };
-        (Some(block).filter(|block| !block.bytes.is_empty()), self.entries)
+    pub fn finish(mut self) -> (Option<PlainBlock>, Vec<Entry>) {
+        (Some(self.block(Vec::new())).filter(|block| !block.bytes.is_empty()), self.entries)
     }
 
-    /// The length of the next block: to the end of a line or an object, unless a line is very long.
-    fn cut(&self) -> usize {
-        let line_end = memchr::memrchr(b'\n', &self.pending[..self.block_len]).map(|at| at + 1);
-        line_end
-            .max(self.last_object_end_within(self.block_len))
-            .filter(|&len| len > self.block_len / 8)
-            .unwrap_or(self.block_len)
+    /// Makes a block of what is pending, and puts `rest` in its place.
+    fn block(&mut self, rest: Vec<u8>) -> PlainBlock {
+        let bytes = std::mem::replace(&mut self.pending, rest);
+        let first = self.entries.partition_point(|entry| entry.content.end <= self.pending_start);
+        let ended = self.entries[first..]
+            .iter()
+            .map(|entry| ((entry.content.end - self.pending_start) as usize, entry.meta.modified_ns));
+        let mut parts = Vec::new();
+        for (end, modified_ns) in ended.chain([(bytes.len(), self.modified_ns)]) {
+            parts.push((end.min(bytes.len()), modified_ns));
+            if end >= bytes.len() {
+                break;
+            }
+        }
+        PlainBlock { bytes, start: self.start, lines_before: self.lines_before, parts, spare: self.spares.0.clone() }
     }
 
-    fn last_object_end_within(&self, len: usize) -> Option<usize> {
-        let ended = self.entries.partition_point(|entry| entry.content.end <= self.pending_start + len as u64);
-        self.entries[..ended]
-            .last()?
-            .content
-            .end
-            .checked_sub(self.pending_start)
-            .filter(|&end| end > 0)
-            .map(|end| end as usize)
+    /// The length of the next block, and what the one after it starts at. The best cut is between two records.
+    fn cut(&self) -> (usize, Start) {
+        let (least, most) = (self.block_len / 8, self.block_len);
+        let ended = self.entries.partition_point(|entry| entry.content.end <= self.pending_start + most as u64);
+        let object_end =
+            self.entries[..ended].last().and_then(|entry| entry.content.end.checked_sub(self.pending_start));
+        let object_end = object_end.map(|end| end as usize).filter(|&end| end > least);
+        let floor = object_end.unwrap_or(least);
+        let mut line_ends = memchr::memrchr_iter(b'\n', &self.pending[floor..most]).map(|at| floor + at);
+        let record_end = line_ends.clone().take(LINES_BACK).find(|&at| !continues(&self.pending, at));
+        (record_end.map(|at| (at + 1, Start::Record)))
+            .or(object_end.map(|end| (end, Start::Object)))
+            .or_else(|| line_ends.next().map(|at| (at + 1, Start::MidRecord)))
+            .unwrap_or((most, if self.pending[most - 1] == b'\n' { Start::MidRecord } else { Start::MidLine }))
     }
 }

@@ -207,6 +207,7 @@ impl Catalog {
                 }
                 None => {}
             }
+            let job = tx.excuse_superseded(job, dataset).await?;
             let first_failure = sql!("SELECT message FROM job_notes WHERE job_id = ? AND failed = 1 ORDER BY object_id LIMIT 1", id);
             let job = match (tx.all(first_failure, Row::get::<String>).await?.pop(), job.totals.objects_failed) {
                 (None, _) => tx.end_job(&job, JobStatus::Succeeded, None).await?,
@@ -225,6 +226,24 @@ impl Tx<'_> {
     /// The job, if it is unfinished and `key` is its attempt.
     pub async fn job_in_attempt(&mut self, id: JobId, key: AttemptKey) -> Result<Option<Job>> {
         Ok(Some(self.job(id).await?).filter(|job| job.is_in_attempt(key)))
+    }
+
+    /// Turns an object's failure into a warning if the dataset has a later version of it, as when a
+    /// log changes between a crash and the run that resumes.
+    async fn excuse_superseded(&mut self, job: Job, dataset: i64) -> Result<Job> {
+        const WARNING: &str = "it changed before it was read, and its later version is archived";
+        if job.totals.objects_failed == 0 {
+            return Ok(job);
+        }
+        let excuse = "UPDATE job_notes SET failed = 0, message = ? WHERE job_id = ? AND failed = 1 AND EXISTS (
+            SELECT 1 FROM objects o CROSS JOIN objects later CROSS JOIN placements p
+            WHERE o.id = job_notes.object_id AND later.store_id = o.store_id AND later.object_key = o.object_key
+                AND later.id > o.id AND p.dataset_id = ? AND p.object_id = later.id AND p.archive_id <> 0)";
+        let excused = self.run(sql!(excuse, WARNING, job.id, dataset)).await?;
+        let forget = "DELETE FROM job_objects WHERE job_id = ? AND object_id IN (SELECT object_id FROM job_notes WHERE job_id = ? AND message = ?)";
+        self.run(sql!(forget, job.id, job.id, WARNING)).await?;
+        self.run(sql!("UPDATE jobs SET objects_failed = objects_failed - ? WHERE id = ?", excused, job.id)).await?;
+        self.job(job.id).await
     }
 
     /// Frees the job's claims, and forgets its tasks.

@@ -52,13 +52,14 @@ impl App {
         }
     }
 
-    /// The catalog and the config file, which a source may happen to hold.
+    /// The catalog and the files of settings, which a source may happen to hold.
     pub fn own_files(&self) -> Result<Vec<Location>> {
         let catalog = &self.settings.catalog;
         let mut files = vec![
             local_location(&self.settings.home.join(CONFIG_FILE))?,
             local_location(&catalog.with_extension("owners"))?,
         ];
+        files.push(local_location(Path::new(".env"))?);
         let catalog = local_location(catalog)?;
         files.extend(
             ["", "-wal", "-shm", "-journal"]

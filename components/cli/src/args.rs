@@ -32,11 +32,19 @@ pub struct Global {
     #[arg(long, global = true, env = "LOGBALE_DATASET", value_name = "NAME")]
     pub dataset: Option<DatasetName>,
     /// How many cores to use [default: all]
-    #[arg(long, global = true, env = "LOGBALE_THREADS", value_name = "N")]
+    #[arg(long, global = true, env = "LOGBALE_THREADS", value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroU16>,
     /// How long to wait for a service that does not answer [default: 5m]
-    #[arg(long, global = true, env = "LOGBALE_GIVE_UP_AFTER", value_name = "SPAN")]
+    #[arg(long, global = true, env = "LOGBALE_GIVE_UP_AFTER", value_name = "SPAN", value_parser = span)]
     pub give_up_after: Option<SignedDuration>,
+}
+
+fn threads(text: &str) -> Result<NonZeroU16, &'static str> {
+    text.parse().map_err(|_| "give a whole number from 1 up")
+}
+
+fn span(text: &str) -> Result<SignedDuration, &'static str> {
+    text.parse().map_err(|_| "give a number with a unit, such as 30s, 5m or 2h")
 }
 
 #[derive(Subcommand)]

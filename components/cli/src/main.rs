@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::app::App;
 use crate::args::Args;
@@ -26,9 +27,13 @@ fn main() -> ExitCode {
 
 fn run() -> Result<ExitCode> {
     let env_file = settings::load_env_file();
-    let args = Args::parse();
+    let args = Args::try_parse().unwrap_or_else(|error| settings::exit_for(error));
     env_file?;
+    settings::warn_of_unknown_variables();
     let settings = Settings::load(args.global)?;
+    // Each request in flight takes a descriptor. If the limit cannot be raised, it is most often enough.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let threads = settings.cores.count();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads.div_ceil(2))

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use jiff::Timestamp;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
@@ -45,8 +45,13 @@ impl FirstFew {
 
 /// A bar of bytes, which shows only on a terminal and goes when it is dropped.
 pub fn progress_bar() -> ProgressBar {
-    let template = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}  {eta} left";
+    let template = "{spinner} {msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}  {left}";
     let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let style = style.with_key("left", |state: &ProgressState, out: &mut dyn fmt::Write| {
+        if state.pos() > 0 {
+            let _ = write!(out, "{:#} left", HumanDuration(state.eta()));
+        }
+    });
     BARS.add(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 

@@ -3,6 +3,7 @@
 //! Both files may hold secrets, so an error names a line and never quotes it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,8 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
+use clap::CommandFactory;
+use clap::error::ContextKind;
 use directories::{BaseDirs, ProjectDirs};
 use jiff::SignedDuration;
 use logbale_runtime::Cores;
@@ -18,7 +21,8 @@ use logbale_store::{StoreConfig, local_location};
 use logbale_task_io::DatasetName;
 use serde::Deserialize;
 
-use crate::args::Global;
+use crate::args::{Args, Global};
+use crate::output::tell;
 use crate::problem::usage;
 
 pub const CONFIG_FILE: &str = "logbale.toml";
@@ -51,16 +55,65 @@ pub struct Settings {
 
 /// Adds to the environment what `.env` sets and the environment does not. Call it before any thread starts.
 pub fn load_env_file() -> Result<()> {
-    let Some(text) = read_text(Path::new(".env"))? else {
+    let is_ours = |text: &str| text.contains("LOGBALE_") || text.contains("AWS_");
+    let path = Path::new(".env");
+    if fs::File::open(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        tell("warning: .env is left out, because this user may not read it");
         return Ok(());
-    };
-    dotenvy::from_read(text.as_bytes()).map_err(|error| match error {
-        dotenvy::Error::LineParse(line, _) => {
-            let number = line_number(&text, text.find(line.trim()).unwrap_or(0));
-            usage(format!(".env, line {number}: expected NAME=value, with quotes around a value that has spaces"))
+    }
+    let mut text = read_text(path)?.unwrap_or_default();
+    // The file may be another program's, in that program's dialect.
+    while let Err(error) = dotenvy::from_read(text.as_bytes()) {
+        let dotenvy::Error::LineParse(fragment, _) = error else {
+            return Err(usage(format!("cannot read .env: {error}")));
+        };
+        let at = text.find(fragment.trim()).unwrap_or(0);
+        let line =
+            text[..at].rfind('\n').map_or(0, |end| end + 1)..text[at..].find('\n').map_or(text.len(), |len| at + len);
+        if line.is_empty() || is_ours(&text[line.clone()]) {
+            let number = line_number(&text, at);
+            return Err(usage(format!(
+                ".env, line {number}: expected NAME=value, with quotes around a value that has spaces"
+            )));
         }
-        other => usage(format!("cannot read .env: {other}")),
-    })
+        text.replace_range(line, "");
+    }
+    Ok(())
+}
+
+/// Each flag that has a variable, as in `("level", "LOGBALE_LEVEL")`.
+fn variables() -> Vec<(String, OsString)> {
+    let root = Args::command();
+    let flags = root.get_subcommands().chain([&root]).flat_map(|command| command.get_arguments());
+    flags.filter_map(|flag| Some((flag.get_long()?.to_owned(), flag.get_env()?.to_owned()))).collect()
+}
+
+/// Prints help or a usage error. One about a flag that was never typed names the variable that set it.
+pub fn exit_for(error: clap::Error) -> ! {
+    let _ = error.print();
+    let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    for (long, name) in variables() {
+        let long = format!("--{long}");
+        if flag.starts_with(&long)
+            && env::var_os(&name).is_some()
+            && !env::args_os().any(|typed| typed.as_bytes().starts_with(long.as_bytes()))
+        {
+            tell(format_args!("  hint: the value comes from {}, in the environment or .env", name.display()));
+        }
+    }
+    std::process::exit(error.exit_code())
+}
+
+pub fn warn_of_unknown_variables() {
+    for (name, _) in env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"LOGBALE_")) {
+        if name != "LOGBALE_HOME"
+            && name != "LOGBALE_RUNNER"
+            && name != "LOGBALE_DATABASE_URL"
+            && variables().iter().all(|(_, known)| *known != name)
+        {
+            tell(format_args!("warning: {} is not one of logbale's settings", name.display()));
+        }
+    }
 }
 
 /// `None` if there is no such file. Python's environments are often a directory called `.env`.
@@ -96,7 +149,11 @@ impl ConfigFile {
         toml::from_str(&text).map_err(|error| {
             let line = line_number(&text, error.span().map_or(0, |span| span.start));
             let cause = match error.message().split_once(", expected ") {
-                Some((found, expected)) if found.starts_with("invalid type") => format!("expected {expected}"),
+                Some((found, expected)) if found.starts_with("invalid type") => match expected {
+                    "i64" | "a nonzero u16" => "expected a whole number, without quotes".to_owned(),
+                    _ if expected.contains("duration") => "expected a span in quotes, such as \"30s\"".to_owned(),
+                    _ => format!("expected {expected}"),
+                },
                 _ => error.message().to_owned(),
             };
             usage(format!("{}, line {line}: {cause}", path.display()))

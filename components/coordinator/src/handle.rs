@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use futures::stream::{self, StreamExt};
 use logbale_catalog::{Attempt, Catalog, Job, Persist, Position, Settlement};
 use logbale_task_io::{
     AttemptKey, CompressionOptions, ConfigError, DatasetName, JobConfig, JobId, Location, RunnerJobId, TaskId,
@@ -13,9 +12,10 @@ use logbale_task_io::{
 };
 
 use crate::partition::Partitioner;
+use crate::submitter::task_pages;
 use crate::watch::{Watcher, wait_until};
 use crate::withdraw::withdraw;
-use crate::{Error, JobSubmitter, Result, RunnerOptions, RunnerOutcome, TaskPages};
+use crate::{Error, JobSubmitter, Result, RunnerOptions, RunnerOutcome};
 
 /// A runner that drops this many attempts in a row, with nothing done in any, will drop the next too.
 const MAX_FRUITLESS_ATTEMPTS: u32 = 5;
@@ -136,7 +136,8 @@ impl<S: JobSubmitter> JobHandle<S> {
 
     /// Submits the sealed plan, and persists the runner's id. Nothing starts before that is durable.
     async fn submit(&self, key: AttemptKey) -> Result<()> {
-        let runner_job = self.catalog.outages().outlast(|| self.submitter.submit(key, self.task_pages(key))).await?;
+        let runner_job =
+            self.catalog.outages().outlast(|| self.submitter.submit(key, task_pages(&self.catalog, key))).await?;
         let persisted = self.catalog.persist_runner_job_if_current(self.id, key, &runner_job).await;
         if matches!(persisted, Ok(Persist::Held)) || self.catalog_holds(&runner_job).await {
             return Ok(());
@@ -155,14 +156,6 @@ impl<S: JobSubmitter> JobHandle<S> {
     async fn catalog_holds(&self, runner_job: &RunnerJobId) -> bool {
         let job = self.catalog.job(self.id).await;
         job.is_ok_and(|job| job.attempt.is_some_and(|attempt| attempt.runner_job.as_ref() == Some(runner_job)))
-    }
-
-    fn task_pages(&self, key: AttemptKey) -> TaskPages {
-        let next_page = move |(catalog, first): (Catalog, u32)| async move {
-            let page = catalog.planned_tasks(key, first).await?;
-            Ok(page.last().map(|last| last.index + 1).map(|next| (page, (catalog, next))))
-        };
-        stream::try_unfold((self.catalog.clone(), 0), next_page).boxed()
     }
 
     /// Waits until the runner job ends or its attempt does, and then ends the attempt.

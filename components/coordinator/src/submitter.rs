@@ -3,12 +3,22 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream, StreamExt};
+use logbale_catalog::Catalog;
 use logbale_runtime::{Backoff, MaybeOutage};
 use logbale_task_io::{AttemptKey, ExecutionPolicy, PlannedTask, RunnerJobId};
 
 /// An attempt's tasks in order of their indexes, a few at a time.
 pub type TaskPages = BoxStream<'static, Result<Vec<PlannedTask>, RunnerError>>;
+
+/// The sealed plan of the attempt `key`.
+pub(crate) fn task_pages(catalog: &Catalog, key: AttemptKey) -> TaskPages {
+    let next_page = move |(catalog, first): (Catalog, u32)| async move {
+        let page = catalog.planned_tasks(key, first).await?;
+        Ok(page.last().map(|last| last.index + 1).map(|next| (page, (catalog, next))))
+    };
+    stream::try_unfold((catalog.clone(), 0), next_page).boxed()
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RunnerError {

@@ -1,8 +1,8 @@
 //! Takes an attempt back from the runner.
 
-use futures::stream::{self, StreamExt};
 use logbale_catalog::{Attempt, Catalog, Job};
 
+use crate::submitter::task_pages;
 use crate::{JobSubmitter, Result, RunnerError};
 
 /// Cancels the runner job of `job`'s attempt, if it has one, and then ends the attempt.
@@ -12,7 +12,7 @@ pub(crate) async fn withdraw(catalog: &Catalog, submitter: &impl JobSubmitter, j
     let Some(attempt) = &job.attempt else {
         return Ok(());
     };
-    match cancel(submitter, attempt).await {
+    match cancel(catalog, submitter, attempt).await {
         Ok(()) => {}
         Err(error @ RunnerError::Unavailable(_)) => {
             tracing::warn!(job = %job.id, "cannot cancel the runner's job yet: {error}");
@@ -24,12 +24,16 @@ pub(crate) async fn withdraw(catalog: &Catalog, submitter: &impl JobSubmitter, j
     Ok(catalog.end_attempt_if_current(job.id, attempt.key, None).await?)
 }
 
-async fn cancel(submitter: &impl JobSubmitter, attempt: &Attempt) -> std::result::Result<(), RunnerError> {
+async fn cancel(
+    catalog: &Catalog,
+    submitter: &impl JobSubmitter,
+    attempt: &Attempt,
+) -> std::result::Result<(), RunnerError> {
     match &attempt.runner_job {
         Some(id) => submitter.cancel(id).await,
         // It may have been submitted just before a crash. Submitting again gives its id.
         None if attempt.sealed => {
-            submitter.cancel(&submitter.submit(attempt.key, stream::empty().boxed()).await?).await
+            submitter.cancel(&submitter.submit(attempt.key, task_pages(catalog, attempt.key)).await?).await
         }
         None => Ok(()),
     }

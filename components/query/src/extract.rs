@@ -54,6 +54,8 @@ pub struct Extract {
     target: Location,
     pub objects: u64,
     pub content_bytes: u64,
+    /// Those that newer versions keep out.
+    pub older_versions: u64,
     /// Gives the plain content of compressed sources.
     pub decoded: bool,
     /// Replaces files that differ.
@@ -70,7 +72,7 @@ impl Query {
     /// Plans to restore one version of each object in `scope` under `target`.
     pub async fn plan_extract(&self, scope: &Scope, target: Location) -> Result<Extract> {
         let (mut archives, mut paths) = (BTreeMap::<i64, Wanted>::new(), Paths::new(scope.source.as_ref(), &target));
-        let (mut found, mut objects, mut content_bytes) = (self.objects(scope), 0, 0);
+        let (mut found, mut objects, mut content_bytes, mut older_versions) = (self.objects(scope), 0, 0, 0);
         while let Some(found) = found.try_next().await? {
             paths.observe(&found.store, &found.object.meta.key);
             let (wanted, ordinal) = (archives.entry(found.object.archive).or_default(), found.object.ordinal);
@@ -78,6 +80,7 @@ impl Query {
             wanted.ordinals[ordinal / 64] |= 1 << (ordinal % 64);
             wanted.content_bytes += found.object.content_size;
             objects += 1;
+            older_versions += found.passed_over;
             content_bytes += found.object.content_size;
         }
         Ok(Extract {
@@ -87,6 +90,7 @@ impl Query {
             target,
             objects,
             content_bytes,
+            older_versions,
             decoded: false,
             overwrite: false,
         })

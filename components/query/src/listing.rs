@@ -28,6 +28,8 @@ pub struct Scope {
 pub struct Found {
     pub store: StoreRef,
     pub object: ArchivedObject,
+    /// How many versions of its key were passed over for it.
+    pub passed_over: u64,
 }
 
 impl Found {
@@ -75,20 +77,22 @@ impl Query {
                 .as_ref()
                 .map_or(objects.len(), |last| objects.partition_point(|object| object.meta.key < last.key));
             let held_over = objects.split_off(whole);
-            let found: Vec<_> =
-                pick(objects, scope.versions).map(|object| Ok(Found { store: root.store.clone(), object })).collect();
+            let found: Vec<_> = pick(objects, scope.versions)
+                .map(|(object, passed_over)| Ok(Found { store: root.store.clone(), object, passed_over }))
+                .collect();
             Ok(Some((stream::iter(found), last.map(|last| (root, Some(last), held_over)))))
         };
         stream::try_unfold(Some((root, None, Vec::new())), next_page).try_flatten().boxed()
     }
 }
 
-fn pick(mut objects: Vec<ArchivedObject>, versions: Versions) -> impl Iterator<Item = ArchivedObject> {
+fn pick(mut objects: Vec<ArchivedObject>, versions: Versions) -> impl Iterator<Item = (ArchivedObject, u64)> {
     for same_key in objects.chunk_by_mut(|left, right| left.meta.key == right.meta.key) {
         same_key.sort_by_key(|object| (object.meta.modified_ns, object.id));
     }
     let mut objects = objects.into_iter().peekable();
     std::iter::from_fn(move || {
+        let mut passed_over = 0;
         loop {
             let object = objects.next()?;
             let wanted = match versions {
@@ -97,8 +101,9 @@ fn pick(mut objects: Vec<ArchivedObject>, versions: Versions) -> impl Iterator<I
                 Versions::Only(id) => object.id == id,
             };
             if wanted {
-                return Some(object);
+                return Some((object, passed_over));
             }
+            passed_over += u64::from(versions == Versions::Newest);
         }
     })
 }

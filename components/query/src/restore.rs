@@ -30,7 +30,17 @@ enum Sink {
 }
 
 impl Restore {
-    pub async fn run(&self, mut parts: mpsc::Receiver<Part>) -> Result<Outcome> {
+    pub async fn run(&self, parts: mpsc::Receiver<Part>) -> Result<Outcome> {
+        let outcome = self.write(parts).await;
+        // A dropped upload to a directory removes its own file. Parts sent to S3 would stay, and be billed.
+        if outcome.as_ref().is_err_and(|error| !matches!(error, Error::Differs(_))) && !self.store.is_local() {
+            // The error that led here says more than this one would.
+            let _ = self.store.abort_uploads(&self.target.key).await;
+        }
+        outcome
+    }
+
+    async fn write(&self, mut parts: mpsc::Receiver<Part>) -> Result<Outcome> {
         let existing = if self.overwrite {
             None
         } else {

@@ -10,6 +10,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum ErrorKind {
     /// No answer, or one that says to come back later.
     Unavailable,
+    /// An answer that shows a fault in the server. It may pass, or lie in one object for good.
+    Faulty,
     NotFound,
     /// The object is no longer the version asked for.
     Changed,
@@ -51,7 +53,7 @@ impl Error {
 
 impl MaybeOutage for Error {
     fn is_outage(&self) -> bool {
-        self.kind == ErrorKind::Unavailable
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Faulty)
     }
 }
 

@@ -68,6 +68,11 @@ pub trait Store: Send + Sync {
     /// Removes whatever unfinished uploads to `key` have left.
     async fn abort_uploads(&self, key: &Key) -> Result<()>;
 
+    /// Whether requests are so cheap that small ones, made just in time, do best.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     async fn put(&self, key: &Key, bytes: Bytes) -> Result<()> {
         let mut upload = self.upload(key, None);
         upload.write(bytes).await?;

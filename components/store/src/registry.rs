@@ -62,6 +62,9 @@ impl Stores {
                 return Err(problem(Error::other("access_key_id and secret_access_key go together")));
             }
             let store = bucket(config.bucket.as_ref().unwrap_or(&name), config.endpoint.as_deref()).map_err(problem)?;
+            if let Some((other, ..)) = self.named.iter().find(|(_, known, _)| *known == store) {
+                return Err(problem(Error::other(format!("it is the same bucket as {other:?}; keep one of the two"))));
+            }
             self.named.push((name, store, config));
         }
         Ok(self)
@@ -91,6 +94,9 @@ impl Stores {
         let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let Some((scheme, rest)) = text.to_str().and_then(|text| text.split_once("://")).filter(|url| is_scheme(url.0))
         else {
+            if text.as_bytes().starts_with(b"s3:") {
+                return Err(Error::other("an S3 location starts with s3://, and a local path of that name with ./"));
+            }
             return local_location(Path::new(text));
         };
         if !scheme.eq_ignore_ascii_case("s3") {

@@ -144,7 +144,7 @@ impl Location {
     pub fn to_bytes(&self) -> Vec<u8> {
         let root = match &self.store {
             StoreRef::Local => "/".to_owned(),
-            StoreRef::Home => "$LOGBALE_HOME/".to_owned(),
+            StoreRef::Home => "<home>/".to_owned(),
             StoreRef::S3 { bucket, .. } => format!("s3://{bucket}/"),
             StoreRef::Custom(name) => format!("{name}://"),
         };

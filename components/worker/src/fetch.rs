@@ -13,11 +13,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Control;
 
-/// One request reads at most this.
-const CHUNK: u64 = 4 << 20;
+/// One request reads at most this. Local reads stay within the processor's cache.
+const REMOTE_CHUNK: u64 = 4 << 20;
+const LOCAL_CHUNK: u64 = 512 << 10;
 /// How far the requests run ahead. Small objects are bound by latency, and large ones by bandwidth.
 const REQUESTS_AHEAD: usize = 64;
-const BYTES_AHEAD: u64 = 32 << 20;
+const CHUNKS_AHEAD: u64 = 8;
 
 struct Request {
     object: usize,
@@ -36,6 +37,7 @@ pub struct Fetcher {
     control: Control,
     task: Arc<TaskInput>,
     stores: Vec<Arc<dyn Store>>,
+    chunk_len: u64,
     /// The objects that have yet to be requested in full, and how much of the first has been.
     unrequested: VecDeque<usize>,
     offset: u64,
@@ -53,6 +55,7 @@ impl Fetcher {
     /// Starts on `objects`, which are rising indexes into the task's.
     pub fn new(task: Arc<TaskInput>, stores: Vec<Arc<dyn Store>>, objects: VecDeque<usize>, control: Control) -> Self {
         Self {
+            chunk_len: if stores.iter().all(|store| store.is_local()) { LOCAL_CHUNK } else { REMOTE_CHUNK },
             runtime: Handle::current(),
             control,
             task,
@@ -101,16 +104,16 @@ impl Fetcher {
 
     /// Asks for many at once, so that the threads that serve them wake less often.
     fn request_more(&mut self) {
-        if self.requests.len() > REQUESTS_AHEAD * 3 / 4 {
+        if self.requests.len() > REQUESTS_AHEAD * 3 / 4 || self.bytes_ahead > CHUNKS_AHEAD * self.chunk_len * 3 / 4 {
             return;
         }
         while self.requests.len() < REQUESTS_AHEAD
-            && self.bytes_ahead < BYTES_AHEAD
+            && self.bytes_ahead < CHUNKS_AHEAD * self.chunk_len
             && let Some(&object) = self.unrequested.front()
         {
             let (task, wanted) = (self.task.clone(), &self.task.objects[object]);
             let (store, range) =
-                (self.stores[wanted.store].clone(), self.offset..wanted.meta.size.min(self.offset + CHUNK));
+                (self.stores[wanted.store].clone(), self.offset..wanted.meta.size.min(self.offset + self.chunk_len));
             let len = range.end - range.start;
             self.offset = range.end;
             if range.end == wanted.meta.size {

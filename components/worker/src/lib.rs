@@ -75,7 +75,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(catalog: Catalog, stores: Arc<Stores>, cores: Cores) -> Self {
-        let block_slots = Arc::new(Semaphore::new(cores.count() + cores.count().div_ceil(2)));
+        let block_slots = Arc::new(Semaphore::new(cores.count() + cores.count() / 2));
         Self { catalog, stores, cores, block_slots, source_bytes_done: Arc::default() }
     }
 

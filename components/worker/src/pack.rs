@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use logbale_archive::{Container, Entry, Hasher, PackedBlock, Packer, PlainBlock, Source};
+use logbale_archive::{Container, Entry, Hasher, Header, PackedBlock, Packer, PlainBlock, Source};
 use logbale_task_io::TaskInput;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -36,6 +36,7 @@ pub struct Pass {
     pub task: Arc<TaskInput>,
     pub control: Control,
     pub blocks: mpsc::UnboundedSender<EncodingBlock>,
+    pub header: Arc<Header>,
     pub flaws: Flaws,
 }
 
@@ -46,20 +47,28 @@ struct Output<'a> {
     /// more flaws, so that one further pass is enough.
     spoiled: bool,
     source_bytes: u64,
+    /// The current object's own time.
+    modified_ns: i64,
 }
 
 impl Pass {
     /// Blocks its thread. Gives every flaw so far, and the archive's entries unless the pass must be repeated.
     pub fn run(mut self, mut fetcher: Fetcher) -> Result<(Flaws, Option<Vec<Entry>>)> {
         let mut flaws = std::mem::take(&mut self.flaws);
-        let mut output =
-            Output { pass: &self, packer: Packer::new(self.task.estimated_bytes), spoiled: false, source_bytes: 0 };
+        let mut output = Output {
+            pass: &self,
+            packer: Packer::new(self.task.estimated_bytes, self.task.options.compression_level),
+            spoiled: false,
+            source_bytes: 0,
+            modified_ns: 0,
+        };
         for (index, object) in self.task.objects.iter().enumerate() {
             let raw = match flaws.get(&index) {
                 Some(Flaw::Unreadable(_)) => continue,
                 flaw => flaw.is_some(),
             };
             fetcher.start_object(index);
+            output.modified_ns = object.meta.modified_ns;
             match output.add(&mut fetcher, object.meta.size, raw) {
                 Ok((source, warning)) => {
                     flaws.extend(warning.map(|warning| (index, warning)));
@@ -82,7 +91,7 @@ impl Pass {
             return Ok((flaws, None));
         }
         let (last, entries) = output.packer.finish();
-        last.map_or(Ok(()), |block| self.encode(block, fetcher.bytes_read)).map_err(|_| Error::Interrupted)?;
+        self.encode(|| last, fetcher.bytes_read).map_err(|_| Error::Interrupted)?;
         Ok((flaws, Some(entries)))
     }
 
@@ -90,13 +99,16 @@ impl Pass {
         self.control.interrupt.is_cancelled() || self.blocks.is_closed()
     }
 
-    /// Waits for a slot, and starts encoding `block`. It fails only if the pass is over.
-    fn encode(&self, block: PlainBlock, source_bytes: u64) -> io::Result<()> {
+    /// Waits for a slot, and starts encoding the block that `take` then gives. It fails only if the pass is over.
+    fn encode(&self, take: impl FnOnce() -> Option<PlainBlock>, source_bytes: u64) -> io::Result<()> {
         let over = || io::Error::other("the pass is over");
         let slot = self.control.interrupt.run_until_cancelled(self.worker.block_slots.clone().acquire_owned());
         let slot = Handle::current().block_on(slot).ok_or_else(over)?.map_err(|_| over())?;
-        let (cores, level) = (self.worker.cores.clone(), self.task.options.compression_level);
-        let packed = tokio::spawn(async move { cores.run(move || (block.pack(level), slot)).await });
+        let Some(block) = take() else {
+            return Ok(());
+        };
+        let (cores, header) = (self.worker.cores.clone(), self.header.clone());
+        let packed = tokio::spawn(async move { cores.run(move || (block.pack(&header), slot)).await });
         self.blocks.send(EncodingBlock { packed: AbortOnDropHandle::new(packed), source_bytes }).map_err(|_| over())
     }
 }
@@ -132,15 +144,13 @@ impl Output<'_> {
     }
 
     fn append(&mut self, content: &[u8]) -> io::Result<()> {
-        self.packer.append(content);
+        self.packer.append(content, self.modified_ns);
         self.flush()
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        while let Some(block) = self.packer.take_block() {
-            if !self.spoiled {
-                self.pass.encode(block, self.source_bytes)?;
-            }
+        while self.packer.has_block() {
+            self.pass.encode(|| self.packer.take_block().filter(|_| !self.spoiled), self.source_bytes)?;
         }
         Ok(())
     }

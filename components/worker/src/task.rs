@@ -71,6 +71,7 @@ impl Draft<'_> {
             task: self.task.clone(),
             control,
             blocks: sender,
+            header: self.header().into(),
             flaws: flaws.clone(),
         };
         let packed = blocking(move || pass.run(fetcher));
@@ -104,6 +105,16 @@ impl Draft<'_> {
             stores.push(self.worker.stores.open(store).await?);
         }
         Ok(Fetcher::new(self.task.clone(), stores, self.readable(flaws).collect(), control.clone()))
+    }
+
+    fn header(&self) -> Header {
+        Header {
+            dataset: self.task.dataset.clone(),
+            level: self.task.options.compression_level,
+            timestamp_key: self.task.options.timestamp_key.clone(),
+            unstructured: self.task.options.unstructured,
+            stores: self.task.stores.clone(),
+        }
     }
 
     fn readable(&self, flaws: &Flaws) -> impl Iterator<Item = usize> {
@@ -142,13 +153,7 @@ impl Draft<'_> {
         };
         let objects = self.readable(flaws).zip(&entries).map(place).collect();
         let blocks_size: u64 = blocks.iter().map(|block| u64::from(block.stored_len)).sum();
-        let header = Header {
-            dataset: self.task.dataset.clone(),
-            level: self.task.options.compression_level,
-            timestamp_key: self.task.options.timestamp_key.clone(),
-            unstructured: self.task.options.unstructured,
-            stores: self.task.stores.clone(),
-        };
+        let header = self.header();
         let tail = blocking(move || Manifest { header, blocks, entries }.to_tail()).await?;
         let size = blocks_size + tail.len() as u64;
         let stored = async {

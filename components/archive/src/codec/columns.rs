@@ -1,16 +1,21 @@
 //! The log codec: split a block into items, then code its pieces, its words and its items.
 
-use super::entropy::{Adaptive, Decoder, Encoder};
+use super::entropy::{Coder, Decoder, Encoder};
 use super::layout::{Item, Layout};
-use super::model::Model;
-use super::{render, split, words};
+use super::model::{Model, Runs};
+use super::render::{Sink, render};
+use super::sieve::Sieve;
+use super::value::{HEX, IPV4};
+use super::words::Words;
+use super::{split, words};
+use crate::level::Effort;
 
 fn max_items(len: usize) -> usize {
     len / 4 + 4096
 }
 
-fn table_bits(count: usize) -> u32 {
-    (count.max(1).ilog2().saturating_sub(2)).clamp(10, 16)
+fn has_hex(items: &[Item]) -> bool {
+    items.iter().fold(false, |found, item| found | (HEX..IPV4).contains(&item.value().form))
 }
 
 fn put_number(out: &mut Vec<u8>, number: usize) {
@@ -31,41 +36,74 @@ fn take_section<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     input.split_off(..len)
 }
 
-pub fn encode(block: &[u8], level: i32) -> Option<Vec<u8>> {
+/// `None` means that the block is too unlike a log.
+pub fn encode<C: Coder<Range = Encoder>>(block: &[u8], effort: &Effort) -> Option<Vec<u8>> {
     let mut split = split::split(block, max_items(block.len()))?;
-    let mut coder = Adaptive::new(Encoder::new(), table_bits(split.words.len()));
-    let shapes = words::encode(&mut coder, block, &split.words, &split.word_groups);
-    let numbers = coder.into_range().finish();
-    let mut coder = Adaptive::new(Encoder::new(), table_bits(split.items.len()));
-    Model::new(&mut coder, &mut split.layout, &mut split.items, &split.word_groups).code()?;
-    let items = coder.into_range().finish();
+    let (item_count, word_count) = (split.items.len(), split.words.len());
+    let mut numbers = C::new(Encoder::new(), word_count);
+    let shapes = words::encode(&mut numbers, block, &split.words, &split.word_groups);
+    let numbers = numbers.into_range().finish();
+    let coder = C::new(Encoder::new(), item_count);
+    let model = Model::new(coder, Runs::new(), &mut split.layout, &mut split.items, &split.word_groups, effort.trusted);
+    let (items, mut runs) = model.with_reviews(effort.review_every).code()?;
+    let items = items.finish();
+    let mut lengths = C::new(Encoder::new(), item_count / 16);
+    runs.code(&mut lengths, 2 * item_count)?;
+    let lengths = lengths.into_range().finish();
 
-    let mut out = Vec::new();
-    put_number(&mut out, split.items.len());
-    put_number(&mut out, split.words.len());
+    let mut out = vec![effort.trusted, has_hex(&split.items).into()];
+    put_number(&mut out, item_count);
+    put_number(&mut out, word_count);
     for text in [split.layout.stored_text(), &shapes] {
         put_number(&mut out, text.len());
-        let z = zstd::bulk::compress(text, level).ok()?;
-        put_section(&mut out, &z);
+        put_section(&mut out, &zstd::bulk::compress(text, effort.dictionary_level(text.len(), block.len())).ok()?);
     }
-    put_section(&mut out, &numbers);
-    put_section(&mut out, &items);
+    for section in [numbers, lengths, items] {
+        put_section(&mut out, &section);
+    }
     Some(out)
 }
 
-pub fn decode(mut input: &[u8], len: usize) -> Option<Vec<u8>> {
-    let item_count = take_number(&mut input).filter(|count| (1..=max_items(len)).contains(count))?;
-    let word_count = take_number(&mut input).filter(|&count| count < item_count)?;
-    let mut text = || {
-        let text_len = take_number(&mut input).filter(|&text_len| text_len <= 2 * len + item_count)?;
-        zstd::bulk::decompress(take_section(&mut input)?, text_len).ok()
-    };
-    let mut layout = Layout::from_stored_text(&text()?)?;
-    let shapes = text()?;
-    let mut coder = Adaptive::new(Decoder::new(take_section(&mut input)?), table_bits(word_count));
-    let words = words::decode(&mut coder, &shapes, word_count, len)?;
-    let mut items = vec![Item::default(); item_count];
-    let mut coder = Adaptive::new(Decoder::new(take_section(&mut input)?), table_bits(item_count));
-    Model::new(&mut coder, &mut layout, &mut items, &words.groups).code()?;
-    render::render(&layout, &words, &items[1..], len)
+/// A block whose pieces and words are decoded, and whose items are not yet.
+pub struct Opened<'a> {
+    layout: Layout,
+    words: Words,
+    trusted: u8,
+    has_hex: bool,
+    item_count: usize,
+    len: usize,
+    rest: &'a [u8],
+}
+
+impl<'a> Opened<'a> {
+    pub fn new<C: Coder<Range = Decoder<'a>>>(mut input: &'a [u8], len: usize) -> Option<Self> {
+        let (trusted, has_hex) = (*input.split_off_first()?, *input.split_off_first()? != 0);
+        let item_count = take_number(&mut input).filter(|count| (1..=max_items(len)).contains(count))?;
+        let word_count = take_number(&mut input).filter(|&count| count < item_count)?;
+        let mut text = || {
+            let text_len = take_number(&mut input).filter(|&text_len| text_len <= 2 * len + item_count)?;
+            zstd::bulk::decompress(take_section(&mut input)?, text_len).ok()
+        };
+        let layout = Layout::from_stored_text(&text()?)?;
+        let shapes = text()?;
+        let words =
+            words::decode(&mut C::new(Decoder::new(take_section(&mut input)?)?, word_count), &shapes, word_count, len)?;
+        Some(Self { layout, words, trusted, has_hex, item_count, len, rest: input })
+    }
+
+    pub fn sieve(&self) -> Sieve {
+        Sieve::new(&self.layout, &self.words, self.has_hex)
+    }
+
+    pub fn decode<C: Coder<Range = Decoder<'a>>>(mut self, sink: Sink<'_>) -> Option<()> {
+        let mut runs = Runs::new();
+        runs.code(
+            &mut C::new(Decoder::new(take_section(&mut self.rest)?)?, self.item_count / 16),
+            2 * self.item_count,
+        )?;
+        let mut items = vec![Item::default(); self.item_count];
+        let coder = C::new(Decoder::new(take_section(&mut self.rest)?)?, self.item_count);
+        Model::new(coder, runs, &mut self.layout, &mut items, &self.words.groups, self.trusted).code()?;
+        render(&self.layout, &self.words, &items[1..], self.len, sink)
+    }
 }

@@ -38,6 +38,8 @@ pub struct Item {
 }
 
 impl Item {
+    const UNUSUAL: u32 = 1 << 31;
+
     #[inline]
     pub fn new(site: SiteId, value: Value) -> Self {
         Self { number: value.number, site_and_form: site << 8 | u32::from(value.form) }
@@ -45,7 +47,18 @@ impl Item {
 
     #[inline]
     pub fn site(self) -> SiteId {
-        self.site_and_form >> 8
+        (self.site_and_form & !Self::UNUSUAL) >> 8
+    }
+
+    /// This item, marked by the model as one that broke a habit.
+    #[inline]
+    pub fn marked(self, unusual: bool) -> Self {
+        Self { site_and_form: self.site_and_form | if unusual { Self::UNUSUAL } else { 0 }, ..self }
+    }
+
+    #[inline]
+    pub fn is_unusual(self) -> bool {
+        self.site_and_form & Self::UNUSUAL != 0
     }
 
     #[inline]
@@ -134,6 +147,13 @@ impl Layout {
 
     pub fn stored_text(&self) -> &[u8] {
         &self.text[1..]
+    }
+
+    /// The text of every piece, with its ending.
+    pub fn pieces_text(&self) -> &[u8] {
+        let last = self.pieces[self.pieces.len() - 1].text;
+        let end = (last.start + last.len) as usize;
+        &self.text[..end + usize::from(last.of(&self.text).last() != Some(&b'\n'))]
     }
 
     /// The text that the spans of pieces and sites point into.

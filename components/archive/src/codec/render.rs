@@ -4,50 +4,82 @@ use super::layout::{Item, LINE_END, Layout, SLACK, Span};
 use super::value::{self, Spelling, Value, WORD};
 use super::words::Words;
 
-/// The last number spelled at a site, and where in the output.
-#[derive(Clone, Copy, Default)]
+/// Takes a block's bytes, in parts. `None` stops the decoding.
+pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Option<()>;
+
+/// Bytes are handed over about this many at a time, so that they stay in the cache.
+const WINDOW: usize = 1 << 15;
+/// Longer text goes to the sink as it is.
+const LONG: usize = 8 * SLACK;
+
+/// The last number spelled in a column.
+#[derive(Clone, Copy)]
 struct Spelled {
     value: Value,
-    text: Span,
+    len: usize,
+    text: [u8; value::MAX_SPELLING],
 }
 
-/// Copies `span` of `source`, which has [`SLACK`] after it, and gives the new end of the output.
-#[inline(always)]
-fn copy(source: &[u8], span: Span, out: &mut [u8], at: usize) -> Option<usize> {
-    let (start, len) = (span.start as usize, span.len as usize);
-    if len <= SLACK {
-        *out.get_mut(at..)?.first_chunk_mut::<SLACK>()? = *source.get(start..)?.first_chunk()?;
-    } else {
-        out.get_mut(at..at + len)?.copy_from_slice(span.of(source));
+struct Window<'a> {
+    bytes: Box<[u8; WINDOW + 2 * LONG + size_of::<Spelling>()]>,
+    /// How many bytes the sink has yet to get.
+    left: usize,
+    sink: Sink<'a>,
+}
+
+impl Window<'_> {
+    /// Copies `span` of `source`, which has [`SLACK`] after it, to `at`, and gives the new end.
+    #[inline(always)]
+    fn copy(&mut self, source: &[u8], span: Span, at: usize) -> Option<usize> {
+        let (start, len) = (span.start as usize, span.len as usize);
+        if len <= SLACK {
+            *self.bytes.get_mut(at..)?.first_chunk_mut::<SLACK>()? = *source.get(start..)?.first_chunk()?;
+        } else if len <= LONG {
+            self.bytes.get_mut(at..at + len)?.copy_from_slice(span.of(source));
+        } else {
+            self.flush(at, span.of(source))?;
+            return Some(0);
+        }
+        Some(at + len)
     }
-    Some(at + len)
+
+    /// Hands over the window's first `len` bytes, and then `more`.
+    #[inline(never)]
+    fn flush(&mut self, len: usize, more: &[u8]) -> Option<()> {
+        self.left = self.left.checked_sub(len + more.len())?;
+        (self.sink)(&self.bytes[..len])?;
+        (self.sink)(more)
+    }
 }
 
-/// The bytes of `items`, or `None` if they are not `len` long or a value has no spelling.
-pub fn render(layout: &Layout, words: &Words, items: &[Item], len: usize) -> Option<Vec<u8>> {
-    let mut out = vec![0; len + size_of::<Spelling>()];
-    let mut spelled = vec![Spelled::default(); layout.sites.len()];
+/// Gives `None` if the bytes of `items` are not `len` long, or a value has no spelling.
+pub fn render(layout: &Layout, words: &Words, items: &[Item], len: usize, sink: Sink<'_>) -> Option<()> {
+    let mut window = Window { bytes: Box::new([0; _]), left: len, sink };
+    let mut spelled = vec![Spelled { value: Value::default(), len: 0, text: [0; _] }; layout.column_count as usize];
     let mut at = 0;
     for item in items {
+        if at >= WINDOW {
+            window.flush(std::mem::take(&mut at), &[])?;
+        }
         let (site, value) = (layout.sites[item.site() as usize], item.value());
-        at = copy(layout.text(), site.text, &mut out, at)?;
+        at = window.copy(layout.text(), site.text, at)?;
         if site.column == LINE_END {
             continue;
         }
         if value.form == WORD {
-            at = copy(&words.text, *words.spans.get(usize::try_from(value.number).ok()?)?, &mut out, at)?;
+            at = window.copy(&words.text, *words.spans.get(usize::try_from(value.number).ok()?)?, at)?;
             continue;
         }
-        let last = &mut spelled[item.site() as usize];
+        let last = &mut spelled[site.column as usize];
+        let out: &mut Spelling = window.bytes.get_mut(at..)?.first_chunk_mut()?;
         if last.value == value {
-            let text = *out[last.text.start as usize..].first_chunk::<{ value::MAX_SPELLING }>()?;
-            *out.get_mut(at..)?.first_chunk_mut()? = text;
+            *out.first_chunk_mut()? = last.text;
         } else {
-            let len = value::spell(value, out.get_mut(at..)?.first_chunk_mut()?)?;
-            *last = Spelled { value, text: Span::new(at, at + len) };
+            (last.value, last.len) = (value, value::spell(value, out)?);
+            last.text = *out.first_chunk()?;
         }
-        at += last.text.len as usize;
+        at += last.len;
     }
-    out.truncate(len);
-    (at == len).then_some(out)
+    window.flush(at, &[])?;
+    (window.left == 0).then_some(())
 }

@@ -77,7 +77,7 @@ pub fn split(block: &[u8], max_items: usize) -> Option<Split> {
     };
     let line_feed = splitter.hash(b"\n");
     splitter.pieces.insert_unique(spread(line_feed), (line_feed, 0), |&(hash, _)| spread(hash));
-    let mut items = Vec::with_capacity(max_items.min(block.len() / 4) + 1);
+    let mut items = Vec::with_capacity(block.len() / 16 + 1);
     items.push(Item::new(START, Value::default()));
     let (mut at, mut previous) = (0, START);
     while at < block.len() {

@@ -54,6 +54,12 @@ impl Value {
         Self { number: index.into(), form: WORD }
     }
 
+    /// Stands for this value in a context.
+    #[inline]
+    pub fn digest(self) -> u32 {
+        (self.number ^ self.number >> 32) as u32 ^ u32::from(self.form) << 24
+    }
+
     /// This value's number in the unit of `form`, if the two measure the same thing.
     #[inline]
     pub fn in_unit_of(self, form: Form) -> Option<u64> {
@@ -90,10 +96,12 @@ pub fn parse(text: &[u8]) -> Option<(Value, usize)> {
     let negative = text.first() == Some(&b'-');
     let start = usize::from(negative);
     let (whole, width) = digits(&text[start..]);
-    if width == 0 || width > MAX_DIGITS {
-        return None;
-    }
     let end = start + width;
+    if width == 0 || width > MAX_DIGITS {
+        // Nanoseconds since 1970 have one digit more.
+        let fits = width == MAX_DIGITS + 1 && !negative && text[0] != b'0' && i64::try_from(whole).is_ok();
+        return fits.then_some((Value { number: whole, form: DECIMAL }, end));
+    }
     let next = text.get(end).copied().unwrap_or(0);
     let special = match (end, next) {
         _ if negative => None,
@@ -133,7 +141,7 @@ pub fn parse(text: &[u8]) -> Option<(Value, usize)> {
 #[inline]
 pub fn digits(text: &[u8]) -> (u64, usize) {
     let (mut number, mut width) = (0u64, 0);
-    while width <= MAX_DIGITS {
+    while width <= MAX_DIGITS + 1 {
         let Some(chunk) = text[width..].first_chunk::<8>() else {
             for byte in text[width..].iter().take_while(|byte| byte.is_ascii_digit()) {
                 number = number.wrapping_mul(10).wrapping_add(u64::from(byte - b'0'));

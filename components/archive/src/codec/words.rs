@@ -61,7 +61,9 @@ impl Group {
 
     /// Codes which recent shape a word has, [`SHAPES`] meaning a new one, and brings it to the front.
     fn code_shape(&mut self, coder: &mut impl Coder, rank: usize) -> bool {
-        coder.hint([self.index; _]);
+        coder.hint(|| {
+            Context::histories(self.index, [self.last_rank, self.recent[0].shape.start, self.recent[1].shape.start])
+        });
         self.last_rank = coder.nibble(Context { scope: self.index, step: SHAPE, detail: self.last_rank }, rank as u32);
         let rank = self.last_rank as usize;
         if rank > 0 {
@@ -78,10 +80,7 @@ impl Group {
         let numbers = &mut self.recent[0].numbers;
         let scope = combine(self.index, position as u32);
         let (last, before) = (numbers[position], numbers[position.saturating_sub(1)]);
-        if C::MIXES {
-            let (last, before) = (combine(scope, last as u32), combine(scope, before as u32));
-            coder.hint([last, before, scope, combine(last, before), hex_width, scope, scope, scope]);
-        }
+        coder.hint(|| Context::histories(scope, [last as u32, before as u32, numbers[0] as u32]));
         let delta = number.wrapping_sub(last) as i64;
         let mode = match (bit_length(delta), hex_width) {
             (0, _) => SAME,

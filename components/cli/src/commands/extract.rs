@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use logbale_query::{Error, Extracted, Outcome, Versions};
-use logbale_store::Directory;
+use logbale_store::{Directory, Store};
 use logbale_task_io::StoreRef;
 use serde::Serialize;
 
@@ -60,10 +60,19 @@ pub async fn run(app: &App, args: Extract) -> Result<ExitCode> {
         return Err(objects::nothing_in(app, &scope).await?);
     }
     (extract.decoded, extract.overwrite) = (args.decoded, args.overwrite);
-    let store = match &target.store {
+    let store: Arc<dyn Store> = match &target.store {
         StoreRef::Local => Arc::new(Directory::unsynced("/".into())),
         remote => app.stores.open(remote).await?,
     };
+    if store.is_local() && store.head(&target.key).await.is_ok() {
+        bail!("cannot extract to {target}: it is a file, not a directory");
+    }
+    if extract.older_versions > 0 {
+        tell(format_args!(
+            "note: {} left out; see `logbale ls --all-versions`",
+            count(extract.older_versions, "older version")
+        ));
+    }
     let (tally, escapes, bar) =
         (Mutex::new(Tally::default()), FirstFew::default(), progress_bar().with_message("extracting"));
     bar.set_length(extract.content_bytes);

@@ -119,7 +119,11 @@ impl<'a> Host<'a> {
         let tidy = async {
             self.runner.drain().await;
             self.coordinator.sweep().await?;
-            anyhow::Ok(Cleaner { catalog: self.catalog.clone(), stores: self.app.stores.clone() }.run_cycle().await?)
+            anyhow::Ok(
+                Cleaner { catalog: self.catalog.clone(), stores: self.app.stores.clone(), patience: TIDY_LIMIT / 3 }
+                    .run_cycle()
+                    .await?,
+            )
         };
         match tokio::time::timeout(TIDY_LIMIT, tidy).await {
             Ok(Ok(report)) => {

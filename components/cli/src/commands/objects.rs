@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::app::App;
 use crate::args::{Cat, Ls};
-use crate::output::{stdout, time, write_json};
+use crate::output::{stdout, tell, time, write_json};
 use crate::problem::hinted;
 
 pub async fn scope(app: &App, prefix: Option<&OsStr>, versions: Versions) -> Result<Scope> {
@@ -42,6 +42,7 @@ pub async fn nothing_in(app: &App, scope: &Scope) -> Result<anyhow::Error> {
 
 pub async fn ls(app: &App, args: Ls) -> Result<ExitCode> {
     if args.prefix.is_none() && !app.has_catalog() {
+        tell(format_args!("note: there is no catalog at {}", app.settings.catalog.display()));
         return Ok(ExitCode::SUCCESS);
     }
     let versions = if args.all_versions { Versions::All } else { Versions::Newest };

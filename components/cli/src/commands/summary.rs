@@ -87,6 +87,12 @@ pub async fn print(app: &App, job: &Job, run: Option<(&Job, Duration)>, format: 
         JobStatus::Killed => {
             tell(format_args!("note: job {id} was cancelled; `logbale jobs retry {id}` archives the rest"))
         }
+        _ if totals.objects_archived + totals.objects_skipped == 0 => {
+            tell("note: the sources hold no file that passes the filters")
+        }
+        _ if totals.objects_archived == 0 => {
+            tell("note: a dataset holds each object once; for a second copy, give another --dataset")
+        }
         _ => {}
     }
     let mut out = stdout();

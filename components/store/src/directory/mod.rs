@@ -114,6 +114,10 @@ fn read(path: PathBuf, version: Option<String>, range: Range<u64>) -> Result<Byt
 
 #[async_trait]
 impl Store for Directory {
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn list(&self, scope: &Key) -> BoxStream<'_, Result<Vec<Listed>>> {
         list::pages(self, scope)
     }

@@ -54,6 +54,9 @@ impl S3 {
     ) -> Self {
         let mut builder = defaults.map_or_else(aws_sdk_s3::Config::builder, Into::into);
         let region = config.region.clone().map(Region::new).or_else(|| defaults?.region().cloned());
+        let region = region.or_else(|| {
+            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| std::env::var(name).ok()).map(Region::new)
+        });
         if let (Some(id), Some(secret)) = (&config.access_key_id, &config.secret_access_key) {
             let token = config.session_token.as_ref().map(|token| token.expose_secret().to_owned());
             builder = builder.credentials_provider(Credentials::new(
@@ -104,6 +107,10 @@ impl S3 {
         Error::new(ErrorKind::Unavailable, format!("no answer from s3://{}: {cause}", self.bucket))
     }
 
+    pub(super) fn faulty(&self, cause: &str) -> Error {
+        Error::new(ErrorKind::Faulty, format!("s3://{} fails: {cause}", self.bucket))
+    }
+
     pub(super) fn explain<E: ProvideErrorMetadata + StdError + 'static>(&self, error: SdkError<E>) -> Error {
         let Some(reply) = error.raw_response() else {
             let mut causes = std::iter::successors(Some(&error as &dyn StdError), |cause| (*cause).source());
@@ -139,8 +146,9 @@ impl S3 {
             (412, _) => Error::changed(),
             (416, _) => Error::too_short(),
             (401 | 403, _) => Error::new(ErrorKind::Denied, format!("access is denied ({said})")),
+            (500, _) => self.faulty(&said),
             // A 200 can carry an error, or be cut short.
-            (200..300 | 408 | 429 | 500 | 502..=504, _) => self.unavailable(&said),
+            (200..300 | 408 | 429 | 502..=504, _) => self.unavailable(&said),
             _ => Error::other(said),
         }
     }

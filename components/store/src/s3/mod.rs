@@ -5,6 +5,8 @@ mod list;
 mod upload;
 
 use std::ops::Range;
+use std::sync::OnceLock;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use aws_sdk_s3::primitives::DateTime;
@@ -53,11 +55,17 @@ impl S3 {
         while bytes.len() < len {
             match tokio::time::timeout(self.timeout, reply.body.next()).await {
                 Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
-                Ok(_) => return Err(self.unavailable("a download ended early")),
+                Ok(_) => return Err(self.faulty("a download ended early")),
                 Err(_) => return Err(self.unavailable("a download stalled")),
             }
         }
         if bytes.len() > len { Err(Error::other("the server ignores byte ranges")) } else { Ok(bytes.into()) }
+    }
+
+    /// Makes a lasting fault the object's own, if the bucket answers all the while.
+    async fn blame(&self, key: &str, error: Error) -> Error {
+        let answers = self.client().list_objects_v2().bucket(&self.bucket).prefix(key).max_keys(1).send().await.is_ok();
+        if answers { Error::other(error.message) } else { error }
     }
 
     /// Some servers take `a//b` for `a/b` in a batch, so each key goes in a request of its own.
@@ -94,8 +102,19 @@ impl Store for S3 {
                 Ok(Bytes::new())
             };
         }
-        let key = text_of(key)?;
-        self.outages.outlast(|| self.read_once(key, version, &range)).await
+        let (key, faulty_since) = (text_of(key)?, OnceLock::new());
+        let read = || async {
+            match self.read_once(key, version, &range).await {
+                Err(error)
+                    if error.kind == ErrorKind::Faulty
+                        && faulty_since.get_or_init(Instant::now).elapsed() > 2 * self.timeout =>
+                {
+                    Err(self.blame(key, error).await)
+                }
+                outcome => outcome,
+            }
+        };
+        self.outages.outlast(read).await
     }
 
     fn upload(&self, key: &Key, _: Option<i64>) -> Box<dyn Upload> {

@@ -54,8 +54,10 @@ impl S3Upload {
         };
         let id = store.call(create).await?.upload_id.ok_or_else(|| Error::other("the server gave no upload id"))?;
         // A try whose reply was lost may have opened an upload too.
-        if tries.into_inner() > 1 {
-            abort_all_but(store, key, Some(&id)).await?;
+        if tries.into_inner() > 1
+            && let Err(error) = abort_all_but(store, key, Some(&id)).await
+        {
+            tracing::warn!("an empty multipart upload to {} may be left open: {error}", self.key);
         }
         Ok(self.upload_id.insert(id).clone())
     }

@@ -1,8 +1,10 @@
 //! The fast coder: one adaptive distribution for each context.
 
+use std::hint::select_unpredictable;
+
 use wide::i16x16;
 
-use super::{Coder, Context, HINTS, Range, combine};
+use super::{Coder, Context, Range, combine};
 
 const PRECISION: u32 = 15;
 const TOTAL: i16 = i16::MAX;
@@ -69,15 +71,6 @@ fn check(hash: u32) -> i16 {
 }
 
 impl<R: Range> Adaptive<R> {
-    /// A coder with `1 << table_bits` distributions.
-    pub fn new(range: R, table_bits: u32) -> Self {
-        Self { range, table: vec![Distribution::default(); 1 << table_bits], shift: 32 - table_bits }
-    }
-
-    pub fn into_range(self) -> R {
-        self.range
-    }
-
     /// The slot of the distribution that scopes share for `question`, made if it is not there.
     #[inline(always)]
     fn shared(&mut self, question: u32) -> usize {
@@ -109,12 +102,19 @@ impl<R: Range> Coder for Adaptive<R> {
     type Range = R;
     const MIXES: bool = false;
 
+    fn new(range: R, symbols: usize) -> Self {
+        let bits = symbols.max(1).ilog2().saturating_sub(2).clamp(10, 14);
+        Self { range, table: vec![Distribution::default(); 1 << bits], shift: 32 - bits }
+    }
+
+    fn into_range(self) -> R {
+        self.range
+    }
+
     #[inline(always)]
     fn range(&mut self) -> &mut R {
         &mut self.range
     }
-
-    fn hint(&mut self, _: [u32; HINTS]) {}
 
     #[inline(always)]
     fn nibble(&mut self, context: Context, mut symbol: u32) -> u32 {
@@ -130,8 +130,8 @@ impl<R: Range> Coder for Adaptive<R> {
             symbol = (distribution.simd_gt(i16x16::splat(found as i16)).to_bitmask() | 1 << 15).trailing_zeros();
         }
         let lanes = distribution.as_array();
-        let first = if symbol == 0 { 0 } else { lanes[(symbol as usize - 1) & 15] as u32 };
-        let end = if symbol == 15 { 1 << PRECISION } else { lanes[symbol as usize & 15] as u32 };
+        let first = select_unpredictable(symbol == 0, 0, lanes[(symbol as usize + 15) & 15] as u32);
+        let end = select_unpredictable(symbol == 15, 1 << PRECISION, lanes[symbol as usize & 15] as u32);
         let uses = lanes[15] as usize & SETTLED;
         self.range.keep(first, end - first);
         learn(distribution, symbol);

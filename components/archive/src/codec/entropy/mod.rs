@@ -1,9 +1,11 @@
 //! Entropy coding: symbols in, by their contexts, and bits out.
 
 mod adaptive;
+mod mixing;
 mod range;
 
 pub use adaptive::Adaptive;
+pub use mixing::Mixing;
 pub use range::{Decoder, Encoder, Range};
 
 /// What is known about a symbol before it is coded.
@@ -23,6 +25,13 @@ impl Context {
         Self { scope, step, detail: 0 }
     }
 
+    /// Hints from three `earlier` numbers of `scope`, latest first.
+    pub fn histories(scope: u32, earlier: [u32; 3]) -> [u32; HINTS] {
+        let [first, second, third] = earlier.map(|number| combine(scope, number));
+        let [one, two, three] = earlier.map(|number| bit_length(number.into()));
+        [first, second, third, combine(first, second), combine(scope, one), combine(scope, one + two + three), scope]
+    }
+
     /// The context of the question that follows the answer `symbol`.
     #[inline(always)]
     pub fn then(self, symbol: u32) -> Self {
@@ -36,7 +45,7 @@ pub fn combine(hash: u32, more: u32) -> u32 {
 }
 
 /// How many contexts a model may offer through [`Coder::hint`].
-pub const HINTS: usize = 8;
+pub const HINTS: usize = 7;
 
 /// Codes symbols in one direction, as [`Range`] does, and learns their chances as it goes.
 pub trait Coder {
@@ -45,10 +54,16 @@ pub trait Coder {
     /// Whether hints are used.
     const MIXES: bool;
 
+    /// A coder whose tables suit about this many `symbols`.
+    fn new(range: Self::Range, symbols: usize) -> Self;
+
+    fn into_range(self) -> Self::Range;
+
     fn range(&mut self) -> &mut Self::Range;
 
     /// Offers further contexts for the symbols that follow.
-    fn hint(&mut self, hints: [u32; HINTS]);
+    #[inline(always)]
+    fn hint(&mut self, _hints: impl FnOnce() -> [u32; HINTS]) {}
 
     /// Codes a symbol below 16.
     fn nibble(&mut self, context: Context, symbol: u32) -> u32;
@@ -86,7 +101,7 @@ pub trait Coder {
             }
         }
         read = read << left | self.range().raw(left, magnitude);
-        if negative { (read as i64).wrapping_neg() } else { read as i64 }
+        std::hint::select_unpredictable(negative, (read as i64).wrapping_neg(), read as i64)
     }
 }
 
@@ -94,27 +109,4 @@ pub trait Coder {
 #[inline(always)]
 pub fn bit_length(number: i64) -> u32 {
     64 - number.unsigned_abs().leading_zeros()
-}
-
-/// The chance of a bit that is nearly always set.
-#[derive(Clone, Copy)]
-pub struct Likely(u32);
-
-impl Default for Likely {
-    fn default() -> Self {
-        Self(0xf800_0000)
-    }
-}
-
-impl Likely {
-    #[inline(always)]
-    pub fn code(&mut self, range: &mut impl Range, bit: bool, slowness: u32) -> bool {
-        let bit = range.bit((self.0 >> 16).max(1), bit);
-        if bit {
-            self.0 += !self.0 >> slowness;
-        } else {
-            self.0 -= self.0 >> slowness;
-        }
-        bit
-    }
 }

@@ -1,4 +1,4 @@
-//! A range coder with 64 bits of state, moved 32 at a time.
+//! A range coder with 64 bits of state, moved 32 at a time, and beside it a stream of plain bits.
 
 /// One direction of the range coder. Models are written once, over this trait: an encoder is told
 /// each symbol, and a decoder ignores what it is told and gives the symbol that it read.
@@ -14,37 +14,39 @@ pub trait Range {
     /// Codes a bit that is set with the chance `chance / 65536`, which is neither 0 nor 1.
     fn bit(&mut self, chance: u32, bit: bool) -> bool;
 
-    /// Codes the low `bits` bits of `number`, all equally likely.
-    #[inline(always)]
-    fn raw(&mut self, mut bits: u32, number: u64) -> u64 {
-        let mut read = 0;
-        while bits > 0 {
-            let step = bits.min(24);
-            bits -= step;
-            let found = self.divide(step);
-            let slot = if Self::ENCODES { (number >> bits) as u32 & ((1 << step) - 1) } else { found };
-            self.keep(slot, 1);
-            read = read << step | u64::from(slot);
-        }
-        read
-    }
+    /// Codes the low `bits` bits of `number`, up to 64, as plain bits.
+    fn raw(&mut self, bits: u32, number: u64) -> u64;
+}
+
+#[inline(always)]
+fn low_bits(number: u64, bits: u32) -> u64 {
+    number & ((1u128 << bits) - 1) as u64
 }
 
 pub struct Encoder {
     low: u64,
     range: u64,
     words: Vec<u32>,
+    plain: Vec<u8>,
+    /// Plain bits that have yet to fill eight bytes, and how many.
+    held: u64,
+    held_bits: u32,
 }
 
 impl Encoder {
     pub fn new() -> Self {
-        Self { low: 0, range: u64::MAX, words: Vec::new() }
+        Self { low: 0, range: u64::MAX, words: Vec::new(), plain: Vec::new(), held: 0, held_bits: 0 }
     }
 
+    /// The count of the range coder's words, the words, and the plain bits.
     pub fn finish(mut self) -> Vec<u8> {
         self.narrow(u64::from(u32::MAX), u64::MAX);
         self.words.push((self.low >> 32) as u32);
-        self.words.iter().flat_map(|word| word.to_be_bytes()).collect()
+        let mut out: Vec<_> =
+            [self.words.len() as u32].iter().chain(&self.words).flat_map(|word| word.to_le_bytes()).collect();
+        out.extend_from_slice(&self.plain);
+        out.extend_from_slice(&self.held.to_le_bytes()[..self.held_bits.div_ceil(8) as usize]);
+        out
     }
 
     #[inline(always)]
@@ -94,40 +96,58 @@ impl Range for Encoder {
         self.narrow(skip, range);
         bit
     }
+
+    #[inline(always)]
+    fn raw(&mut self, bits: u32, number: u64) -> u64 {
+        let number = low_bits(number, bits);
+        let held = u128::from(self.held) | u128::from(number) << (self.held_bits & 63);
+        (self.held, self.held_bits) = (held as u64, self.held_bits + bits);
+        if self.held_bits >= 64 {
+            self.plain.extend(self.held.to_le_bytes());
+            (self.held, self.held_bits) = ((held >> 64) as u64, self.held_bits - 64);
+        }
+        number
+    }
 }
 
 /// Reads zeros past the end of its input, so damage shows as wrong symbols and never as a panic.
 pub struct Decoder<'a> {
     offset: u64,
     range: u64,
-    input: &'a [u8],
+    words: &'a [[u8; 4]],
+    words_read: usize,
+    plain: &'a [u8],
+    bits_read: usize,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(input: &'a [u8]) -> Self {
-        let mut decoder = Self { offset: 0, range: u64::MAX, input };
-        decoder.offset = decoder.word() << 32 | decoder.word();
-        decoder
+    pub fn new(input: &'a [u8]) -> Option<Self> {
+        let (count, rest) = input.split_first_chunk()?;
+        let (words, plain) = rest.split_at_checked(4 * u32::from_le_bytes(*count) as usize)?;
+        let mut decoder =
+            Self { offset: 0, range: u64::MAX, words: words.as_chunks().0, words_read: 2, plain, bits_read: 0 };
+        decoder.offset = decoder.word(0) << 32 | decoder.word(1);
+        Some(decoder)
     }
 
     #[inline(always)]
-    fn word(&mut self) -> u64 {
-        let Some((word, rest)) = self.input.split_first_chunk() else {
-            return 0;
-        };
-        self.input = rest;
-        u32::from_be_bytes(*word).into()
+    fn word(&self, index: usize) -> u64 {
+        self.words.get(index).map_or(0, |word| u32::from_le_bytes(*word).into())
     }
 
+    /// It has no branch on the range, which no processor could predict.
     #[inline(always)]
     fn narrow(&mut self, skip: u64, range: u64) {
-        self.offset -= skip;
-        self.range = range;
-        if range >> 32 == 0 {
-            self.offset = self.offset << 32 | self.word();
-            self.range <<= 32;
-        }
+        let (offset, short) = (self.offset.wrapping_sub(skip), range >> 32 == 0);
+        self.offset = std::hint::select_unpredictable(short, offset << 32 | self.word(self.words_read), offset);
+        self.range = std::hint::select_unpredictable(short, range << 32, range);
+        self.words_read += usize::from(short);
     }
+}
+
+#[cold]
+fn padded(rest: &[u8]) -> [u8; 16] {
+    std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0))
 }
 
 impl Range for Decoder<'_> {
@@ -151,5 +171,14 @@ impl Range for Decoder<'_> {
         let (skip, range) = if bit { (0, set) } else { (set, self.range - set) };
         self.narrow(skip, range);
         bit
+    }
+
+    #[inline(always)]
+    fn raw(&mut self, bits: u32, _: u64) -> u64 {
+        let rest = self.plain.get(self.bits_read / 8..).unwrap_or_default();
+        let window =
+            u128::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(|| padded(rest))) >> (self.bits_read % 8);
+        self.bits_read += bits as usize;
+        low_bits(window as u64, bits)
     }
 }

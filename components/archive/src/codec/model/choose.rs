@@ -10,6 +10,16 @@ use crate::codec::value::{Value, WORD};
 const BIT: i32 = 16;
 /// How many items back to look for a partner.
 const PARTNER_REACH: u32 = 24;
+/// A site's first misses are all reviewed.
+const YOUTH: u32 = 24;
+
+/// A habit of differences is broken off for a value that keeps repeating, for a look at the other
+/// ways every so often, and for a difference this many bits longer than usual.
+const MAX_REPEATS: u8 = 3;
+const HABIT_REVIEW: u32 = 64;
+const HABIT_SLACK: i32 = 5;
+/// Another base is tried for a difference this many bits longer than usual.
+const BASE_SLACK: i32 = 7;
 
 #[derive(Clone, Copy, Default)]
 struct SiteCosts {
@@ -17,7 +27,10 @@ struct SiteCosts {
     costs: [i16; BASES + 1],
     /// The base in use.
     base: u8,
+    /// How many values in a row have been the same as the one before.
+    repeats: u8,
     misses: u32,
+    reviews: u32,
     /// A column on trial as the site's partner.
     rival: ColumnId,
 }
@@ -30,17 +43,21 @@ pub struct Chooser {
     numbers: Vec<u32>,
     shift: u32,
     followers: hashbrown::HashMap<(ColumnId, PieceId), u32, foldhash::fast::RandomState>,
+    /// A miss is reviewed if its number at its site has none of these bits.
+    unreviewed: u32,
 }
 
 impl Chooser {
-    pub fn new(items: usize) -> Self {
-        let bits = (items.max(4).ilog2() - 1).min(17);
+    /// `review_every` is a power of two.
+    pub fn new(items: usize, review_every: u32) -> Self {
+        let bits = (items.max(4).ilog2() - 1).min(16);
         Self {
             sites: vec![SiteCosts::default()],
             changes: vec![0; 1 << bits],
             numbers: vec![0; 1 << bits],
             shift: 64 - bits,
             followers: Default::default(),
+            unreviewed: review_every - 1,
         }
     }
 
@@ -69,42 +86,75 @@ impl Chooser {
     }
 }
 
+/// An earlier copy of a value, and about how many bits it takes to name.
+type Copy = Option<(i32, Choice)>;
+
 impl<C: Coder> Model<'_, C> {
+    /// Whether `op`, the site's habit, is a good enough way to code `wanted`.
+    #[inline(always)]
+    pub(super) fn suits(&mut self, site: SiteId, op: u32, wanted: Value, difference: i64) -> bool {
+        if op == NEW_WORD {
+            return self.is_new_word(wanted);
+        }
+        let (last, costs) = (self.sites[site as usize].last, &mut self.chooser.sites[site as usize]);
+        costs.misses += 1;
+        costs.repeats = if wanted == last { costs.repeats.saturating_add(1) } else { 0 };
+        let usual = i32::from(costs.costs[(op - DIFFERENCE) as usize]) / BIT;
+        wanted.form == last.form
+            && wanted.form != WORD
+            && costs.repeats < MAX_REPEATS
+            && !costs.misses.is_multiple_of(HABIT_REVIEW)
+            && bit_length(difference) as i32 <= usual + HABIT_SLACK
+    }
+
+    #[inline(always)]
+    fn is_new_word(&self, value: Value) -> bool {
+        value.form == WORD && self.word_at[value.number as usize] == 0
+    }
+
     #[inline(always)]
     pub(super) fn choose(&mut self, site: SiteId, wanted: Value, candidates: &[Value; 4]) -> Choice {
         let state = &self.sites[site as usize];
         let simply = |op| Choice { op, ..Choice::default() };
-        if wanted.form == WORD && self.word_at[wanted.number as usize] == 0 {
+        if self.is_new_word(wanted) {
             return simply(NEW_WORD);
         }
-        if let Some(op) = candidates.iter().position(|&candidate| candidate == wanted) {
-            return simply(op as u32);
+        let partner = state.partner != LINE_END && self.columns[state.partner as usize].last == wanted;
+        let matches = candidates
+            .iter()
+            .rev()
+            .fold(u32::from(partner), |matches, &candidate| matches << 1 | u32::from(candidate == wanted));
+        if matches != 0 {
+            return simply(matches.trailing_zeros().min(PARTNER));
         }
-        if state.partner != LINE_END && self.columns[state.partner as usize].last == wanted {
-            return simply(PARTNER);
+
+        let costs = &mut self.chooser.sites[site as usize];
+        costs.misses += 1;
+        let (base, due) =
+            (usize::from(costs.base), costs.misses <= YOUTH || costs.misses & self.chooser.unreviewed == 0);
+        let usual = i32::from(costs.costs[base]) / BIT;
+        let difference = wanted.number.wrapping_sub(self.base(site, base, wanted.form, candidates[2])) as i64;
+        let bits = bit_length(difference) as i32;
+        let copy = self.find_copy(site, wanted, bits);
+        let better_copy = cheaper(copy, wanted, bits);
+        if due || (better_copy.is_none() && bits > usual + BASE_SLACK) {
+            return self.review(site, wanted, candidates[2], copy);
         }
-        self.choose_for_miss(site, wanted, candidates[2])
+        better_copy.unwrap_or(Choice { op: DIFFERENCE + base as u32, operand: difference, partner: 0 })
     }
 
+    /// Looks for an earlier copy of `wanted`, if the `expected` bits of a difference leave room for gain.
     #[inline(always)]
-    fn choose_for_miss(&mut self, site: SiteId, wanted: Value, led: Value) -> Choice {
-        let state = self.sites[site as usize];
-        let mut costs = self.chooser.sites[site as usize];
-        let mut differences = [0; BASES + 1];
-        for (which, difference) in differences[..BASES].iter_mut().enumerate() {
-            *difference = wanted.number.wrapping_sub(self.base(site, which, wanted.form, led)) as i64;
-        }
-        let rival = &self.columns[costs.rival as usize];
-        differences[BASES] = wanted.number.wrapping_sub(self.base_near(rival.last, wanted.form)) as i64;
-        let lengths = differences.map(|difference| bit_length(difference) as i32);
-
-        let column = &self.columns[state.column as usize];
+    fn find_copy(&self, site: SiteId, wanted: Value, expected: i32) -> Copy {
+        let column = self.sites[site as usize].column;
         let mut copy = None;
-        let expected = lengths[usize::from(costs.base)];
         if expected > 2 {
-            let change = self.chooser.changes[self.chooser.slot(state.column, wanted)] as usize;
-            if column.changes.get(change).is_some_and(|&at| self.items[at as usize].value() == wanted) {
-                let back = (column.changes.len() - 1 - change) as i64;
+            let (changes, change) = (
+                &self.columns[column as usize].changes,
+                self.chooser.changes[self.chooser.slot(column, wanted)] as usize,
+            );
+            if changes.get(change).is_some_and(|&at| self.items[at as usize].value() == wanted) {
+                let back = (changes.len() - 1 - change) as i64;
                 copy = Some((bit_length(back) as i32, Choice { op: EARLIER, operand: back, partner: 0 }));
             }
         }
@@ -114,50 +164,65 @@ impl<C: Coder> Model<'_, C> {
                 _ => self.chooser.numbers[self.chooser.slot(0, wanted)],
             };
             let bits = bit_length((self.at - at).into()) as i32 + 1;
-            if at != 0 && self.items[at as usize].value() == wanted && copy.is_none_or(|(least, _)| bits < least) {
+            if at != 0 && copy.is_none_or(|(least, _)| bits < least) && self.items[at as usize].value() == wanted {
                 copy = Some((bits, Choice { op: ELSEWHERE, operand: (self.at - at).into(), partner: 0 }));
             }
         }
+        copy
+    }
 
-        let slowness = (costs.misses + 1).ilog2().min(4);
+    /// Weighs every base, and the rival, and changes the site's base or partner if another has done better.
+    #[inline(never)]
+    fn review(&mut self, site: SiteId, wanted: Value, led: Value, copy: Copy) -> Choice {
+        let state = self.sites[site as usize];
+        let mut costs = self.chooser.sites[site as usize];
+        let rival = &self.columns[costs.rival as usize];
+        let mut differences: [i64; BASES + 1] = std::array::from_fn(|which| {
+            let base = if which < BASES {
+                self.base(site, which, wanted.form, led)
+            } else {
+                self.base_near(rival.last, wanted.form)
+            };
+            wanted.number.wrapping_sub(base) as i64
+        });
+        let lengths = differences.map(|difference| bit_length(difference) as i32);
+
+        let slowness = (costs.reviews + 1).ilog2().min(4);
         let ceiling = copy.map_or(64, |(bits, _)| bits + 1);
         for (cost, length) in costs.costs.iter_mut().zip(lengths) {
             *cost += ((length.min(ceiling) * BIT - i32::from(*cost)) >> slowness) as i16;
         }
-        costs.misses += 1;
+        costs.reviews += 1;
         // A plain number needs no sign, and its leading bits are learned.
         let cost = |which: usize| {
             i32::from(costs.costs[which])
                 - if which == 0 { BIT } else { 0 }
-                - if which == costs.base.into() { BIT / 2 } else { 0 }
+                - if which == usize::from(costs.base) { BIT / 2 } else { 0 }
         };
         let mut base = (0..BASES).min_by_key(|&which| cost(which)).unwrap_or(0);
         let mut partner = 0;
-        if costs.rival != LINE_END && costs.misses % 8 == 4 && cost(BASES) + 2 * BIT < cost(base) {
+        if costs.rival != LINE_END && costs.reviews % 8 == 4 && cost(BASES) + 2 * BIT < cost(base) {
             partner = self.at - rival.last_at;
             base = 3;
             costs.costs[3] = costs.costs[BASES];
             differences[3] = differences[BASES];
             costs.rival = LINE_END;
-        } else if wanted.form != WORD && cost(base) > 5 * BIT && (costs.misses % 32 == 1 || costs.misses == 9) {
+        } else if wanted.form != WORD && cost(base) > 5 * BIT && (costs.reviews % 32 == 1 || costs.reviews == 9) {
             costs.rival = self.nearest_column(wanted, state.column, state.partner);
             costs.costs[BASES] = costs.costs[base];
         }
         costs.base = base as u8;
         self.chooser.sites[site as usize] = costs;
 
-        let bits = bit_length(differences[base]) as i32;
-        if let Some((copy_bits, copy)) = copy
-            && partner == 0
-            && copy_bits + if wanted.form == WORD { 0 } else { 2 } < bits
-        {
-            return copy;
-        }
-        if partner == 0
-            && let Some(better) =
-                (0..BASES).min_by_key(|&which| lengths[which]).filter(|&which| lengths[which] + 7 < bits)
-        {
-            base = better;
+        if partner == 0 {
+            let bits = lengths[base];
+            if let Some(copy) = cheaper(copy, wanted, bits) {
+                return copy;
+            }
+            base = (0..BASES)
+                .min_by_key(|&which| lengths[which])
+                .filter(|&which| lengths[which] + BASE_SLACK < bits)
+                .unwrap_or(base);
         }
         Choice { op: DIFFERENCE + base as u32, operand: differences[base], partner }
     }
@@ -173,4 +238,10 @@ impl<C: Coder> Model<'_, C> {
             .min_by_key(|&(_, number)| bit_length(wanted.number.wrapping_sub(number) as i64))
             .map_or(LINE_END, |(column, _)| column)
     }
+}
+
+/// The copy, if it beats a difference of `bits`.
+#[inline(always)]
+fn cheaper(copy: Copy, wanted: Value, bits: i32) -> Option<Choice> {
+    copy.filter(|(copy_bits, _)| copy_bits + if wanted.form == WORD { 0 } else { 2 } < bits).map(|(_, choice)| choice)
 }

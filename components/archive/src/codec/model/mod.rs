@@ -5,15 +5,17 @@
 //! the last surprising value was seen before.
 
 mod choose;
+mod habit;
 mod pieces;
 mod values;
 
-use super::entropy::{Coder, Likely};
+use self::choose::Chooser;
+use self::habit::Habit;
+pub use self::habit::Runs;
+use super::entropy::Coder;
 use super::layout::{ColumnId, Item, LINE_END, Layout, MAX_SITES, PieceId, START, SiteId};
 use super::value::Value;
 
-/// A prediction that has held this many times running is confirmed with one bit.
-const STREAK: u16 = 24;
 /// How far past its last match the lead looks for the current column.
 const LEAD_REACH: u32 = 12;
 
@@ -23,14 +25,12 @@ struct SiteState {
     last_at: u32,
     piece: PieceId,
     column: ColumnId,
-    /// The site that followed last, and how many times running.
+    /// The site that followed last.
     next: SiteId,
-    next_streak: u16,
-    /// How the last value was coded, and how many times running.
-    op: u8,
-    op_streak: u16,
-    /// The piece that followed before [`next`](Self::next) did.
-    earlier_next: PieceId,
+    next_habit: Habit,
+    value_habit: Habit,
+    /// The site that followed before [`next`](Self::next) did.
+    earlier_next: SiteId,
     /// The piece that came when this site was last wrongly expected.
     instead: PieceId,
     /// The column whose latest value this site's values tend to equal or lie near.
@@ -54,7 +54,10 @@ struct ColumnState {
 }
 
 pub struct Model<'a, C> {
-    coder: &'a mut C,
+    coder: C,
+    runs: Runs,
+    /// The trust at which a habit is taken for granted.
+    trusted: u8,
     layout: &'a mut Layout,
     /// An encoder's items are all there. A decoder's are filled in as they are read.
     items: &'a mut [Item],
@@ -76,15 +79,26 @@ pub struct Model<'a, C> {
     /// How the latest value and piece that were not part of a streak were coded.
     last_op: u32,
     last_piece_op: u32,
-    piece_streaks: [Likely; 34],
-    value_streaks: [Likely; 34],
-    chooser: choose::Chooser,
+    /// Where the track last failed to foresee a site.
+    off_track_at: u32,
+    /// Where a habit of what comes next last broke.
+    broke_at: u32,
+    chooser: Chooser,
 }
 
 impl<'a, C: Coder> Model<'a, C> {
-    pub fn new(coder: &'a mut C, layout: &'a mut Layout, items: &'a mut [Item], word_groups: &'a [u32]) -> Self {
+    pub fn new(
+        coder: C,
+        runs: Runs,
+        layout: &'a mut Layout,
+        items: &'a mut [Item],
+        word_groups: &'a [u32],
+        trusted: u8,
+    ) -> Self {
         Self {
-            chooser: choose::Chooser::new(if C::ENCODES { items.len() } else { 0 }),
+            chooser: Chooser::new(0, 1),
+            runs,
+            trusted,
             coder,
             layout,
             items,
@@ -101,13 +115,19 @@ impl<'a, C: Coder> Model<'a, C> {
             lead_lag: 1,
             last_op: 0,
             last_piece_op: 0,
-            piece_streaks: [Likely::default(); _],
-            value_streaks: [Likely::default(); _],
+            off_track_at: 0,
+            broke_at: 0,
         }
     }
 
+    /// Readies an encoder, which weighs all the ways to code a number at one miss in `review_every`.
+    pub fn with_reviews(self, review_every: u32) -> Self {
+        Self { chooser: Chooser::new(self.items.len(), review_every), ..self }
+    }
+
     /// Codes every item after the first. `None` means that a decoder's input is damaged.
-    pub fn code(mut self) -> Option<()> {
+    #[inline(never)]
+    pub fn code(mut self) -> Option<(C::Range, Runs)> {
         let mut previous = START;
         for at in 1..self.items.len() {
             self.at = at as u32;
@@ -115,15 +135,13 @@ impl<'a, C: Coder> Model<'a, C> {
             let site = self.code_site(previous, wanted.site())?;
             let value = match self.sites[site as usize].column {
                 LINE_END => Value::default(),
-                _ => self.code_value(site, wanted.value())?,
+                _ => self.code_value(site, wanted.value(), self.tracked().value())?,
             };
             self.sites[site as usize].last_at = self.at;
-            if !C::ENCODES {
-                self.items[at] = Item::new(site, value);
-            }
+            self.items[at] = Item::new(site, value).marked(self.broke_at == self.at);
             previous = site;
         }
-        Some(())
+        Some((self.coder.into_range(), self.runs))
     }
 
     /// Starts the state of the next unused site.
@@ -140,6 +158,7 @@ impl<'a, C: Coder> Model<'a, C> {
             column: site.column,
             next: column.next,
             last,
+            next_habit: Habit { favourite: pieces::TRACK as u8, trust: 0 },
             ..Default::default()
         });
         if C::ENCODES {
@@ -176,12 +195,6 @@ impl<'a, C: Coder> Model<'a, C> {
     fn lead_to(&mut self, earlier: u32) {
         (self.lead_at, self.lead_lag) = (earlier, self.at - earlier);
     }
-}
-
-/// Which of a streak's chances applies: by its length, and by whether the track agrees.
-#[inline(always)]
-fn streak_slot(streak: u16, track_agrees: bool) -> usize {
-    streak.leading_zeros() as usize * 2 + usize::from(track_agrees)
 }
 
 /// A number for which of four candidates are equal.

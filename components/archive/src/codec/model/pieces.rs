@@ -1,11 +1,12 @@
 //! Codes which piece comes next.
 
-use super::{Model, STREAK, likeness, streak_slot};
-use crate::codec::entropy::{Coder, Context};
+use super::{Model, likeness};
+use crate::codec::entropy::{Coder, Context, combine};
 use crate::codec::layout::{LINE_END, PieceId, SiteId};
 
 // Ways to name a piece. 0 to 3 are the candidates: the site's last follower, the track's, the
 // lead's, and the site's follower before last.
+pub const TRACK: u32 = 1;
 const LEAD: u32 = 2;
 /// The piece that came instead when the lead's or track's candidate last failed.
 const INSTEAD: u32 = 4;
@@ -15,41 +16,55 @@ const FOLLOWER: u32 = 5;
 const USED: u32 = 6;
 /// The next unused piece.
 const NEW: u32 = 7;
+/// One that was first used close to the track's, by the difference of their numbers.
+const NEARBY: u32 = 8;
 
 // Steps.
 const PIECE_OP: u32 = 20;
 const PIECE_INDEX: u32 = 21;
+const PIECE_DISTANCE: u32 = 22;
 
+/// A piece this near to the track's is named as such, if the column has this many followers.
+const NEAR: u32 = 3;
+const MANY_FOLLOWERS: u32 = 64;
+/// The track is steady once it has foreseen more sites in a row than this.
+const STEADY: u32 = 12;
 /// How far the track looks for the end of its line.
 const LINE_REACH: u32 = 32;
 
 impl<C: Coder> Model<'_, C> {
     #[inline(always)]
     pub(super) fn code_site(&mut self, previous: SiteId, wanted: SiteId) -> Option<SiteId> {
-        let tracked = self.tracked().site();
+        let (tracked, unusual) = (self.tracked().site(), self.tracked().is_unusual());
         let state = &mut self.sites[previous as usize];
-        let (next, streak) = (state.next, state.next_streak);
-        if streak >= STREAK {
-            let chance = &mut self.piece_streaks[streak_slot(streak, tracked == next)];
-            if chance.code(self.coder.range(), wanted == next, 9) {
-                state.next_streak = streak.saturating_add(1);
-                if tracked != next {
-                    self.move_track(next);
-                }
-                return Some(next);
-            }
+        let habit = state.next_habit;
+        if habit.trust < self.trusted || unusual {
+            return self.code_doubtful_site(previous, wanted, false);
         }
-        self.code_doubtful_site(previous, wanted)
+        let guess = if u32::from(habit.favourite) == TRACK { tracked } else { state.next };
+        let way = if tracked == state.next { 2 } else { habit.favourite };
+        if !self.runs.holds::<C>(habit.kind(way << 1 | u8::from(self.at - self.off_track_at > STEADY)), wanted == guess)
+        {
+            self.broke_at = self.at;
+            return self.code_doubtful_site(previous, wanted, true);
+        }
+        state.next_habit.held();
+        if guess != state.next {
+            (state.next, state.earlier_next) = (guess, state.next);
+        } else if guess != tracked {
+            self.move_track(guess);
+        }
+        Some(guess)
     }
 
     #[inline(never)]
-    fn code_doubtful_site(&mut self, previous: SiteId, wanted: SiteId) -> Option<SiteId> {
+    fn code_doubtful_site(&mut self, previous: SiteId, wanted: SiteId, habit_broke: bool) -> Option<SiteId> {
         let state = self.sites[previous as usize];
         let tracked = self.tracked().site();
         let lead = self.align_lead(self.at - 1, state.column).map(|at| at + 1).filter(|&at| at < self.at);
         let led = lead.map_or(tracked, |at| self.items[at as usize].site());
         let piece_of = |site: SiteId| self.sites[site as usize].piece;
-        let candidates = [piece_of(state.next), piece_of(tracked), piece_of(led), state.earlier_next];
+        let candidates = [piece_of(state.next), piece_of(tracked), piece_of(led), piece_of(state.earlier_next)];
         let instead = self.sites[led as usize].instead;
 
         let (mut op, mut index) = (0, 0);
@@ -59,7 +74,10 @@ impl<C: Coder> Model<'_, C> {
                 Some(op) => (op as u32, 0),
                 None => {
                     let count = self.columns[state.column as usize].followers.len() as u32;
-                    match self.chooser.follower_index(state.column, piece, count) {
+                    let nearby =
+                        count > MANY_FOLLOWERS && piece < self.pieces_used && piece.abs_diff(candidates[1]) <= NEAR;
+                    match if nearby { None } else { self.chooser.follower_index(state.column, piece, count) } {
+                        None if nearby => (NEARBY, piece),
                         Some(index) => (FOLLOWER, index),
                         None if piece == self.pieces_used => (NEW, 0),
                         None => (USED, piece),
@@ -68,13 +86,35 @@ impl<C: Coder> Model<'_, C> {
             };
         }
         let detail = likeness(&candidates)
-            | self.last_piece_op.min(5) << 6
-            | u32::from(state.next_streak >= STREAK) << 9
-            | u32::from(state.earlier_next == 0) << 10;
+            | if self.last_piece_op == NEARBY { 6 } else { self.last_piece_op.min(5) } << 6
+            | u32::from(habit_broke) << 9
+            | u32::from(state.earlier_next == 0) << 10
+            | u32::from(self.tracked().is_unusual()) << 11;
+        let (items, at) = (&*self.items, self.at as usize);
+        self.coder.hint(|| {
+            let earlier = |back: usize| items[at.saturating_sub(back)];
+            let path = |len| (1..=len).fold(0, |hash, back| combine(hash, earlier(back).site()));
+            let [next, tracked, led, _] = candidates;
+            let steadiness = (self.at - self.off_track_at).ilog2() << 8 | u32::from(state.next_habit.trust.min(16));
+            [
+                combine(path(2), next),
+                combine(path(6), next),
+                combine(combine(previous, earlier(1).value().digest()), next),
+                combine(combine(previous, next), tracked),
+                combine(combine(state.column, next), led),
+                combine(steadiness, detail),
+                combine(path(16), next),
+            ]
+        });
         let op = self.coder.nibble(Context { scope: previous, step: PIECE_OP, detail }, op);
         let piece = match op {
             ..INSTEAD => candidates[op as usize],
             INSTEAD => instead,
+            NEARBY => {
+                let context = Context { scope: 0, step: PIECE_DISTANCE, detail: detail >> 6 };
+                let distance = self.coder.number(context, i64::from(index) - i64::from(candidates[1]));
+                Some(candidates[1].wrapping_add(distance as u32)).filter(|&piece| piece < self.pieces_used)?
+            }
             _ => self.code_unexpected_piece(state.column, op, index)?,
         };
         self.last_piece_op = op;
@@ -88,12 +128,16 @@ impl<C: Coder> Model<'_, C> {
         }
         self.columns[state.column as usize].next = site;
         let state = &mut self.sites[previous as usize];
-        if site == state.next {
-            state.next_streak = state.next_streak.saturating_add(1);
+        if piece == candidates[usize::from(state.next_habit.favourite & 1)] {
+            state.next_habit.held();
         } else {
-            (state.next, state.next_streak, state.earlier_next) = (site, 0, candidates[0]);
+            state.next_habit.failed((op <= TRACK).then_some(op));
+        }
+        if site != state.next {
+            (state.next, state.earlier_next) = (site, state.next);
         }
         if piece != candidates[1] {
+            self.off_track_at = self.at;
             match lead {
                 Some(at) if piece == candidates[LEAD as usize] => self.track_lag = self.at - at,
                 _ => self.move_track(site),
@@ -128,6 +172,7 @@ impl<C: Coder> Model<'_, C> {
     fn move_track(&mut self, site: SiteId) {
         let state = self.sites[site as usize];
         let from = self.at - self.track_lag;
+        self.off_track_at = self.at;
         if state.column == LINE_END {
             let line_end = (from..self.at.min(from + LINE_REACH)).find(|&at| self.column_at(at) == LINE_END);
             if state.last_at == 0

@@ -1,13 +1,15 @@
 //! Codes the value at a site.
 
-use super::{Model, STREAK, likeness, streak_slot};
-use crate::codec::entropy::{Coder, Context};
-use crate::codec::layout::SiteId;
+use super::{Model, SiteState, likeness};
+use crate::codec::entropy::{Coder, Context, combine};
+use crate::codec::layout::{ColumnId, SiteId};
 use crate::codec::value::{self, Form, Value, WORD};
 
-// Ways to give a value. 0 to 3 repeat a candidate: the last at the site, the track's, the lead's, and
-// the last in the column.
+// Ways to give a value. The first five repeat a candidate.
 pub const SITE: u32 = 0;
+pub const TRACK: u32 = 1;
+const LEAD: u32 = 2;
+const COLUMN: u32 = 3;
 pub const PARTNER: u32 = 4;
 /// The value of one of the column's changes, counted back from its latest.
 pub const EARLIER: u32 = 5;
@@ -15,19 +17,24 @@ pub const EARLIER: u32 = 5;
 pub const ELSEWHERE: u32 = 6;
 /// The column's next unused word.
 pub const NEW_WORD: u32 = 7;
-/// This and the next five give a difference from one of [`Model::bases`].
+/// This and the next five give a difference from one of the [bases](Model::base).
 pub const DIFFERENCE: u32 = 8;
 pub const BASES: usize = 6;
+/// The bases from here on need the lead.
+const LED_DIFFERENCE: u32 = 12;
 /// Gives the form of the difference that follows.
-pub const SET_FORM: u32 = 14;
+const SET_FORM: u32 = 14;
 /// Makes the column of an item, counted back from this one, the site's partner. A value follows.
-pub const SET_PARTNER: u32 = 15;
+const SET_PARTNER: u32 = 15;
 
 // Steps.
 const VALUE_OP: u32 = 30;
 const OPERAND: u32 = 31;
 
-/// How to code a value that is not part of a streak.
+/// The circumstances of a habit that is not one of repeating a candidate.
+const NOT_REPEATING: u8 = 28;
+
+/// How to code a value that no habit gives.
 #[derive(Clone, Copy, Default)]
 pub struct Choice {
     pub op: u32,
@@ -36,117 +43,182 @@ pub struct Choice {
     pub partner: u32,
 }
 
+#[inline(always)]
+fn operand(site: SiteId, op: u32) -> Context {
+    Context::new(site, OPERAND).then(op)
+}
+
 impl<C: Coder> Model<'_, C> {
     #[inline(always)]
-    pub(super) fn code_value(&mut self, site: SiteId, wanted: Value) -> Option<Value> {
-        let tracked = self.tracked().value();
-        let state = &mut self.sites[site as usize];
-        if state.op_streak >= STREAK {
-            let column = &mut self.columns[state.column as usize];
-            if u32::from(state.op) == SITE {
-                let chance = &mut self.value_streaks[streak_slot(state.op_streak, tracked == state.last)];
-                if chance.code(self.coder.range(), wanted == state.last, 9) {
-                    state.op_streak = state.op_streak.saturating_add(1);
-                    (column.last, column.last_at) = (state.last, self.at);
-                    return Some(state.last);
-                }
-            }
+    pub(super) fn code_value(&mut self, site: SiteId, wanted: Value, tracked: Value) -> Option<Value> {
+        let SiteState { last, column, partner, value_habit: habit, .. } = self.sites[site as usize];
+        if habit.trust < self.trusted {
+            return self.code_doubtful_value(site, wanted, false);
         }
-        self.code_doubtful_value(site, wanted)
+        let guess = match u32::from(habit.favourite) {
+            SITE => last,
+            TRACK => tracked,
+            LEAD => self.align_lead(self.at, column).map_or(tracked, |at| self.items[at as usize].value()),
+            COLUMN => self.columns[column as usize].last,
+            PARTNER => self.columns[partner as usize].last,
+            op => return self.code_value_as_usual(site, wanted, op),
+        };
+        let circumstances = 8 + (habit.favourite << 2 | u8::from(guess == tracked) << 1 | u8::from(guess == last));
+        if !self.runs.holds::<C>(habit.kind(circumstances), wanted == guess) {
+            return self.code_doubtful_value(site, wanted, true);
+        }
+        let (state, column) = (&mut self.sites[site as usize], &mut self.columns[column as usize]);
+        state.value_habit.held();
+        (state.last, column.last, column.last_at) = (guess, guess, self.at);
+        Some(guess)
+    }
+
+    /// Codes a value at a site whose habit is a new word, or a difference in the same form.
+    #[inline(never)]
+    fn code_value_as_usual(&mut self, site: SiteId, wanted: Value, op: u32) -> Option<Value> {
+        let SiteState { last, column, value_habit: habit, .. } = self.sites[site as usize];
+        let base = if op == NEW_WORD { 0 } else { self.base(site, (op - DIFFERENCE) as usize, last.form, last) };
+        let difference = wanted.number.wrapping_sub(base) as i64;
+        let suits = C::ENCODES && self.suits(site, op, wanted, difference);
+        if !self.runs.holds::<C>(habit.kind(NOT_REPEATING + u8::from(op == NEW_WORD)), suits) {
+            return self.code_doubtful_value(site, wanted, true);
+        }
+        let value = if op == NEW_WORD {
+            self.take_word(column)?
+        } else {
+            self.hint_value(site, self.tracked().value(), last);
+            self.code_difference(site, op, base, difference, last.form)
+        };
+        self.sites[site as usize].value_habit.held();
+        self.settle(site, column, value, op)
     }
 
     #[inline(never)]
-    fn code_doubtful_value(&mut self, site: SiteId, wanted: Value) -> Option<Value> {
-        let state = self.sites[site as usize];
+    fn code_doubtful_value(&mut self, site: SiteId, wanted: Value, habit_broke: bool) -> Option<Value> {
+        let SiteState { last, last_at, column, .. } = self.sites[site as usize];
         let tracked = self.tracked().value();
-        let lead = self.align_lead(self.at, state.column);
+        let lead = self.align_lead(self.at, column);
         let led = lead.map_or(tracked, |at| self.items[at as usize].value());
-        let candidates = [state.last, tracked, led, self.columns[state.column as usize].last];
+        let candidates = [last, tracked, led, self.columns[column as usize].last];
 
         let choice = if C::ENCODES { self.choose(site, wanted, &candidates) } else { Choice::default() };
-        let detail = likeness(&candidates) | self.last_op << 6 | u32::from(state.op_streak >= STREAK) << 10;
-        let mut context = Context { scope: site, step: VALUE_OP, detail };
-        let operand = |op| Context::new(site, OPERAND).then(op);
-        let mut form = state.last.form;
-        let mut partner = choice.partner;
-        let mut op;
-        // A well-formed value has at most one of each prefix.
-        let mut prefixes = 0;
-        loop {
-            op = match choice.op {
-                _ if partner != 0 => SET_PARTNER,
-                DIFFERENCE.. if wanted.form != form => SET_FORM,
-                op => op,
-            };
-            op = self.coder.nibble(context, op);
-            if op < SET_FORM {
-                break;
-            }
-            if op == SET_FORM {
-                let high = self.coder.nibble(operand(op), u32::from(wanted.form >> 4));
-                let low = self.coder.nibble(operand(op).then(high), u32::from(wanted.form & 15));
-                form = (high << 4 | low) as Form;
-            } else {
-                let at = self.code_position(operand(op), std::mem::take(&mut partner).into())?;
-                self.sites[site as usize].partner = self.column_at(at);
-            }
-            context = Context::new(site, VALUE_OP).then(op);
-            prefixes += 1;
-            if prefixes > 2 {
-                return None;
-            }
+        let detail = likeness(&candidates) | self.last_op << 6 | u32::from(habit_broke) << 10;
+        self.hint_value(site, tracked, led);
+        let prefixed = choice.partner != 0 || (choice.op >= DIFFERENCE && wanted.form != last.form);
+        let first = if !prefixed {
+            choice.op
+        } else if choice.partner != 0 {
+            SET_PARTNER
+        } else {
+            SET_FORM
+        };
+        let (mut op, mut form) = (self.coder.nibble(Context { scope: site, step: VALUE_OP, detail }, first), last.form);
+        if op >= SET_FORM {
+            (op, form) = self.code_prefixes(site, op, choice, wanted.form)?;
         }
 
         let mut seen_at = 0;
         let value = match op {
             ..PARTNER => {
-                seen_at = [state.last_at, self.at - self.track_lag, 0, self.columns[state.column as usize].last_at]
-                    [op as usize];
+                seen_at = [last_at, self.at - self.track_lag, 0, self.columns[column as usize].last_at][op as usize];
                 candidates[op as usize]
             }
             PARTNER => self.columns[self.sites[site as usize].partner as usize].last,
             EARLIER => {
-                let back = usize::try_from(self.coder.number(operand(op), choice.operand)).ok()?;
-                seen_at = *self.columns[state.column as usize].changes.iter().nth_back(back)?;
+                let back = usize::try_from(self.coder.number(operand(site, op), choice.operand)).ok()?;
+                seen_at = *self.columns[column as usize].changes.iter().nth_back(back)?;
                 self.items[seen_at as usize].value()
             }
             ELSEWHERE => {
-                seen_at = self.code_position(operand(op), choice.operand)?;
+                seen_at = self.code_position(operand(site, op), choice.operand)?;
                 self.sites[site as usize].partner = self.column_at(seen_at);
                 self.items[seen_at as usize].value()
             }
-            NEW_WORD => self.take_word(state.column)?,
+            NEW_WORD => self.take_word(column)?,
             _ => {
                 let base = self.base(site, (op - DIFFERENCE) as usize, form, led);
-                let difference = self.coder.number(operand(op), choice.operand);
-                let value = Value { number: base.wrapping_add(difference as u64), form };
+                let value = self.code_difference(site, op, base, choice.operand, form);
                 if form == WORD {
                     seen_at = *self.word_at.get(usize::try_from(value.number).ok()?)?;
                 }
-                self.last_of_family[usize::from(value::unit(form).0)] = value;
                 value
             }
         };
         if seen_at != 0 && (value != led || lead.is_none()) {
             self.lead_to(seen_at);
         }
-        self.last_op = op.min(DIFFERENCE);
+        let habit = &mut self.sites[site as usize].value_habit;
+        let favourite = u32::from(habit.favourite);
+        if favourite == op || candidates.get(favourite as usize) == Some(&value) {
+            habit.held();
+        } else {
+            habit.failed(Some(op).filter(|&op| {
+                op <= PARTNER || op == NEW_WORD || (op > NEW_WORD && op < LED_DIFFERENCE && form != WORD)
+            }));
+        }
+        self.settle(site, column, value, op)
+    }
 
-        let column = &mut self.columns[state.column as usize];
+    /// Codes what follows the prefix `op`, and gives the way and the form of the value itself.
+    #[cold]
+    fn code_prefixes(&mut self, site: SiteId, mut op: u32, choice: Choice, wanted: Form) -> Option<(u32, Form)> {
+        let mut form = self.sites[site as usize].last.form;
+        if op == SET_PARTNER {
+            let at = self.code_position(operand(site, op), choice.partner.into())?;
+            self.sites[site as usize].partner = self.column_at(at);
+            op = self
+                .coder
+                .nibble(Context::new(site, VALUE_OP).then(op), if wanted == form { choice.op } else { SET_FORM });
+        }
+        if op == SET_FORM {
+            let high = self.coder.nibble(operand(site, op), u32::from(wanted >> 4));
+            form = (high << 4 | self.coder.nibble(operand(site, op).then(high), u32::from(wanted & 15))) as Form;
+            op = self.coder.nibble(Context::new(site, VALUE_OP).then(op), choice.op);
+        }
+        (op < SET_FORM).then_some((op, form))
+    }
+
+    #[inline(always)]
+    fn code_difference(&mut self, site: SiteId, op: u32, base: u64, difference: i64, form: Form) -> Value {
+        let value = Value { number: base.wrapping_add(self.coder.number(operand(site, op), difference) as u64), form };
+        self.last_of_family[usize::from(value::unit(form).0)] = value;
+        value
+    }
+
+    /// Records that `value` came to `site` by `op`.
+    #[inline(always)]
+    fn settle(&mut self, site: SiteId, column_id: ColumnId, value: Value, op: u32) -> Option<Value> {
+        let column = &mut self.columns[column_id as usize];
         if value != column.last {
             if C::ENCODES {
-                self.chooser.remember(state.column, value, column.changes.len() as u32, self.at, op);
+                self.chooser.remember(column_id, value, column.changes.len() as u32, self.at, op);
             }
             column.changes.push(self.at);
             if value.form == WORD {
                 *self.word_at.get_mut(value.number as usize)? = self.at;
             }
         }
-        (column.last, column.last_at) = (value, self.at);
-        let state = &mut self.sites[site as usize];
-        state.op_streak = if op == SITE { state.op_streak.saturating_add(1) } else { 0 };
-        (state.last, state.op) = (value, op as u8);
+        (column.last, column.last_at, self.sites[site as usize].last) = (value, self.at, value);
+        self.last_op = op.min(DIFFERENCE);
         Some(value)
+    }
+
+    #[inline(always)]
+    fn hint_value(&mut self, site: SiteId, tracked: Value, led: Value) {
+        let (state, items, at) = (&self.sites[site as usize], &*self.items, self.at as usize);
+        self.coder.hint(|| {
+            let (column, before) = (combine(1, state.column), items[at - 1]);
+            let recent = combine(before.value().digest(), items[at.saturating_sub(2)].value().digest());
+            [
+                combine(site, state.last.digest()),
+                combine(column, before.value().digest()),
+                combine(combine(site, before.site()), items[at.saturating_sub(3)].site()),
+                combine(site, led.digest()),
+                combine(column, tracked.digest()),
+                combine(site, recent),
+                combine(site, u32::from(state.value_habit.favourite) << 8 | u32::from(state.value_habit.trust.min(6))),
+            ]
+        });
     }
 
     /// Codes how many items back an earlier item stands, and gives its position.
@@ -155,7 +227,8 @@ impl<C: Coder> Model<'_, C> {
         self.at.checked_sub(back)
     }
 
-    fn take_word(&mut self, column: u32) -> Option<Value> {
+    #[inline]
+    fn take_word(&mut self, column: ColumnId) -> Option<Value> {
         let column = &mut self.columns[column as usize];
         if column.words_end == 0 {
             (column.first_word, column.next_word) = (self.words_grouped, self.words_grouped);
@@ -188,6 +261,11 @@ impl<C: Coder> Model<'_, C> {
     /// `near` in the unit of `form`, or failing that the latest value that has such a unit.
     #[inline(always)]
     pub(super) fn base_near(&self, near: Value, form: Form) -> u64 {
+        if near.form == form { near.number } else { self.base_in_other_form(near, form) }
+    }
+
+    #[inline(never)]
+    fn base_in_other_form(&self, near: Value, form: Form) -> u64 {
         near.in_unit_of(form)
             .or_else(|| self.last_of_family[usize::from(value::unit(form).0)].in_unit_of(form))
             .unwrap_or(0)

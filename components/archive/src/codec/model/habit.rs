@@ -1,0 +1,123 @@
+//! The short cut. A site that has settled into a habit is taken to keep it, and only the breaks are coded.
+
+use crate::codec::entropy::{Coder, Context};
+
+/// How many kinds of occasion there are, each with its own lengths of runs.
+const KINDS: usize = 256;
+/// With this much trust, one failure does not change the favourite.
+const FIRM: u8 = 3;
+// Steps.
+const RUN_COUNT: u32 = 10;
+const RUN: u32 = 11;
+
+/// Which way of coding a site favours, and how well that has done.
+#[derive(Clone, Copy, Default)]
+pub struct Habit {
+    pub favourite: u8,
+    /// Rises by one each time that the favourite holds, and falls to an eighth when it does not.
+    pub trust: u8,
+}
+
+/// By trust, its share of a kind of occasion.
+static GRADES: [u8; 256] = {
+    let mut grades = [0; 256];
+    let mut trust = 0;
+    while trust < 256 {
+        grades[trust] = match trust {
+            0..4 => 0,
+            4..8 => 1,
+            8..14 => 2,
+            14..24 => 3,
+            24..48 => 4,
+            48..100 => 5,
+            100..255 => 6,
+            _ => 7,
+        };
+        trust += 1;
+    }
+    grades
+};
+
+impl Habit {
+    #[inline(always)]
+    pub fn held(&mut self) {
+        self.trust = self.trust.saturating_add(1);
+    }
+
+    /// Notes that the favourite failed, and which way held instead, if it is one that can be a favourite.
+    #[inline(always)]
+    pub fn failed(&mut self, instead: Option<u32>) {
+        if let Some(better) = instead.filter(|_| self.trust < FIRM) {
+            self.favourite = better as u8;
+        }
+        self.trust >>= 3;
+    }
+
+    /// The kind of occasion that this habit makes in `circumstances`, a number below 32.
+    #[inline(always)]
+    pub fn kind(self, circumstances: u8) -> u8 {
+        circumstances << 3 | GRADES[usize::from(self.trust)]
+    }
+}
+
+/// For each kind of occasion: how often a habit holds before each time that one breaks.
+pub struct Runs {
+    /// An encoder counts up to a break, and a decoder down.
+    counts: [u32; KINDS],
+    /// An encoder's are first to last, and a decoder's last to first.
+    lengths: [Vec<u32>; KINDS],
+}
+
+impl Runs {
+    pub fn new() -> Self {
+        Self { counts: [0; _], lengths: std::array::from_fn(|_| Vec::new()) }
+    }
+
+    /// Codes whether a habit `holds`.
+    #[inline(always)]
+    pub fn holds<C: Coder>(&mut self, kind: u8, holds: bool) -> bool {
+        let count = &mut self.counts[usize::from(kind)];
+        let holds = if C::ENCODES { holds } else { *count > 0 };
+        if holds {
+            *count = if C::ENCODES { *count + 1 } else { *count - 1 };
+        } else {
+            self.start_run::<C>(kind.into());
+        }
+        holds
+    }
+
+    #[inline(never)]
+    fn start_run<C: Coder>(&mut self, kind: usize) {
+        if C::ENCODES {
+            self.lengths[kind].push(std::mem::take(&mut self.counts[kind]));
+        } else {
+            self.counts[kind] = self.lengths[kind].pop().unwrap_or(u32::MAX);
+        }
+    }
+
+    /// Codes the lengths: after the items in an encoder, and before them in a decoder.
+    /// `None` means that there are more than `max_breaks`.
+    pub fn code<C: Coder>(&mut self, coder: &mut C, mut max_breaks: usize) -> Option<()> {
+        for kind in 0..KINDS {
+            let lengths = &mut self.lengths[kind];
+            coder.hint(|| [0; _]);
+            let count = usize::try_from(coder.number(Context::new(0, RUN_COUNT), lengths.len() as i64)).ok()?;
+            max_breaks = max_breaks.checked_sub(count)?;
+            lengths.resize(count, 0);
+            let mut earlier = [0u32; 3];
+            for length in lengths.iter_mut() {
+                coder.hint(|| Context::histories(kind as u32, earlier));
+                let detail = (earlier[0] + 1).ilog2() / 2;
+                *length =
+                    u32::try_from(coder.number(Context { scope: kind as u32, step: RUN, detail }, (*length).into()))
+                        .ok()?;
+                earlier = [(*length).min(1 << 30), earlier[0], earlier[1]];
+            }
+            if !C::ENCODES {
+                lengths.reverse();
+                self.start_run::<C>(kind);
+            }
+        }
+        Some(())
+    }
+}

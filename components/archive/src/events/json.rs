@@ -1,0 +1,115 @@
+//! Walks JSON text without building anything. It follows quotes and brackets, and takes any other word for a scalar.
+
+use std::borrow::Cow;
+
+use wide::u8x32;
+
+/// Why a container has no end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unclosed {
+    /// The line feed at this position may not be crossed.
+    AtLineEnd(usize),
+    AtTextEnd,
+}
+
+#[inline]
+pub fn skip_space(text: &[u8], from: usize) -> usize {
+    from + text[from..].iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).count()
+}
+
+/// The end of the object or array that opens at `start`. `may_cross` is asked of each line feed outside a string.
+#[inline]
+pub fn container_end(text: &[u8], start: usize, may_cross: impl Fn(usize) -> bool) -> Result<usize, Unclosed> {
+    let (mut depth, mut in_string, mut escapes_next) = (0usize, false, false);
+    for at in (start..text.len()).step_by(64) {
+        let mut padded = [0; 64];
+        let chunk = text[at..].first_chunk::<64>().unwrap_or_else(|| {
+            padded[..text.len() - at].copy_from_slice(&text[at..]);
+            &padded
+        });
+        let halves: [u8x32; 2] = std::array::from_fn(|half| u8x32::from_array(chunk.as_chunks().0[half]));
+        let find = |ignored_bits: u8, byte: u8| {
+            let [low, high] = halves
+                .map(|half| u64::from((half | u8x32::splat(ignored_bits)).simd_eq(u8x32::splat(byte)).to_bitmask()));
+            high << 32 | low
+        };
+        let mut escaped = u64::from(std::mem::take(&mut escapes_next));
+        let mut backslashes = find(0, b'\\') & !escaped;
+        while backslashes != 0 {
+            let first = backslashes & backslashes.wrapping_neg();
+            (escaped, escapes_next) = (escaped | first << 1, first >> 63 == 1);
+            backslashes &= !(first | first << 1);
+        }
+        // Each bit becomes the parity of the quotes up to it.
+        let quotes = find(0, b'"') & !escaped ^ u64::from(in_string);
+        let strings = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift);
+        in_string = strings >> 63 == 1;
+        let (opens, line_ends) = (find(0x20, b'{'), find(0, b'\n'));
+        let mut events = (opens | find(0x20, b'}')) & !strings | line_ends;
+        while events != 0 {
+            let place = events.trailing_zeros();
+            events &= events - 1;
+            if line_ends >> place & 1 == 0 {
+                depth = (depth + 2 * (opens >> place & 1) as usize).saturating_sub(1);
+                if depth == 0 {
+                    return Ok(at + place as usize + 1);
+                }
+            } else if strings >> place & 1 == 1 || !may_cross(at + place as usize) {
+                return Err(Unclosed::AtLineEnd(at + place as usize));
+            }
+        }
+    }
+    Err(Unclosed::AtTextEnd)
+}
+
+/// The end of the value that starts at `start`.
+#[inline]
+fn value_end(text: &[u8], start: usize) -> Option<usize> {
+    match *text.get(start)? {
+        b'{' | b'[' => container_end(text, start, |_| true).ok(),
+        b'"' => {
+            let mut at = start + 1;
+            loop {
+                at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
+                if text[at] == b'"' {
+                    return Some(at + 1);
+                }
+                at += 2;
+            }
+        }
+        _ => text[start..]
+            .iter()
+            .position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' '))
+            .filter(|&len| len > 0)
+            .map(|len| start + len),
+    }
+}
+
+/// The values in an array, or the keys and values in an object, as they are spelled. It stops at what is malformed.
+#[inline]
+pub fn parts(container: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut at = container.len().min(1);
+    std::iter::from_fn(move || {
+        let start = skip_space(container, at);
+        let end = value_end(container, start)?;
+        at = skip_space(container, end);
+        at += usize::from(matches!(container.get(at), Some(b',' | b':')));
+        Some(&container[start..end])
+    })
+}
+
+/// Each key of an object, unescaped, with its value as it is spelled.
+#[inline]
+pub fn members(object: &[u8]) -> impl Iterator<Item = (Cow<'_, [u8]>, &[u8])> {
+    let mut parts = parts(if object.first() == Some(&b'{') { object } else { &[] });
+    std::iter::from_fn(move || Some((string(parts.next()?)?, parts.next()?)))
+}
+
+/// The content of `value` if it is a string. One whose escapes are malformed is given as it is spelled.
+#[inline]
+pub fn string(value: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let content = value.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    let unescaped =
+        content.contains(&b'\\').then(|| serde_json::from_slice::<serde_bytes::ByteBuf>(value).ok()).flatten();
+    Some(unescaped.map_or(Cow::Borrowed(content), |bytes| Cow::Owned(bytes.into_vec())))
+}

@@ -1,0 +1,150 @@
+//! Cuts an object's content into records: JSON objects however they are arranged, and lines of text.
+
+use std::ops::Range;
+
+use super::json::{Unclosed, container_end, skip_space};
+
+const BOM: &[u8] = b"\xef\xbb\xbf";
+/// Enough to hold `{"Records": [{` with any likely spacing.
+const LOOKAHEAD: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// It leaves out a line's end.
+    pub range: Range<usize>,
+    pub is_json: bool,
+}
+
+/// Whether a JSON value may go on past the line feed at `line_end`: the next line is indented or
+/// starts with punctuation, or this one ends with some.
+pub fn continues(text: &[u8], line_end: usize) -> bool {
+    let last = text[..line_end]
+        .iter()
+        .rev()
+        .take(LOOKAHEAD)
+        .take_while(|&&byte| byte != b'\n')
+        .find(|byte| !byte.is_ascii_whitespace());
+    matches!(last, Some(b',' | b':' | b'[' | b'{'))
+        || matches!(text.get(line_end + 1), None | Some(b' ' | b'\t' | b'\r' | b'\n' | b',' | b'}' | b']'))
+}
+
+/// Reads one object's content, which may come in several parts.
+#[derive(Clone, Default)]
+pub struct Scanner {
+    unstructured: bool,
+    /// Whether it is inside a top-level array, or that of `{"Records": [...]}`.
+    in_array: bool,
+    /// Whether the current line has had a JSON record already.
+    after_json: bool,
+    /// A value that started before here did not close by here. Trying each of its lines that far would take quadratic time.
+    unclosed_until: usize,
+    at: usize,
+}
+
+impl Scanner {
+    /// With `unstructured`, every record is a line of text.
+    pub fn new(unstructured: bool) -> Self {
+        Self { unstructured, ..Self::default() }
+    }
+
+    /// Gives how much of the text has been read. The next text must start with what follows that.
+    pub fn rebase(&mut self) -> usize {
+        self.unclosed_until = self.unclosed_until.saturating_sub(self.at);
+        std::mem::take(&mut self.at)
+    }
+
+    /// The next record. If `more` text is to come, one that may be unfinished is left for it.
+    #[inline]
+    pub fn next(&mut self, text: &[u8], more: bool) -> Option<Record> {
+        while self.at < text.len() && !(more && text.len() - self.at < LOOKAHEAD) {
+            if !self.unstructured
+                && (self.after_json || self.in_array || matches!(text[self.at], b'{' | b'[' | b' ' | b'\t' | 0xef))
+            {
+                match self.next_json(text) {
+                    Json::Record(range) => return Some(Record { range, is_json: true }),
+                    Json::Unfinished if more => return None,
+                    Json::Passed => continue,
+                    Json::Unfinished => self.unclosed_until = text.len(),
+                    Json::Text => {}
+                }
+            }
+            let start = self.at;
+            let end = memchr::memchr(b'\n', &text[start..]).map(|len| start + len).or((!more).then_some(text.len()))?;
+            (self.at, self.in_array, self.after_json) = (text.len().min(end + 1), false, false);
+            return Some(Record {
+                range: start..end - usize::from(end > start && text[end - 1] == b'\r'),
+                is_json: false,
+            });
+        }
+        None
+    }
+
+    fn next_json(&mut self, text: &[u8]) -> Json {
+        let mut start = self.at + if text[self.at..].starts_with(BOM) { BOM.len() } else { 0 };
+        start += text[start..]
+            .iter()
+            .take_while(|&&byte| matches!(byte, b' ' | b'\t' | b'\r') || (byte == b',' && self.after_json))
+            .count();
+        let inside = self.in_array || self.after_json;
+        let next = match text.get(start) {
+            None if inside => start,
+            Some(b'\n') if inside => {
+                self.in_array &= continues(text, start);
+                self.after_json = self.in_array;
+                start + 1
+            }
+            // The array's end, and then its wrapper's.
+            Some(b']') if self.in_array => {
+                self.in_array = false;
+                let after = skip_space(text, start + 1);
+                if text.get(after) == Some(&b'}') { after + 1 } else { start + 1 }
+            }
+            Some(b'{' | b'[')
+                if !self.in_array
+                    && let Some(first) = first_element(text, start) =>
+            {
+                (self.in_array, self.after_json) = (true, true);
+                first
+            }
+            Some(b'{') if matches!(text.get(skip_space(text, start + 1)), None | Some(b'"' | b'}')) => {
+                return self.object(text, start);
+            }
+            _ => return Json::Text,
+        };
+        self.at = next;
+        Json::Passed
+    }
+
+    fn object(&mut self, text: &[u8], start: usize) -> Json {
+        let may_span = start >= self.unclosed_until;
+        match container_end(text, start, |line_end| may_span && continues(text, line_end)) {
+            Ok(end) => {
+                (self.at, self.after_json) = (end, true);
+                Json::Record(start..end)
+            }
+            Err(Unclosed::AtLineEnd(at)) => {
+                self.unclosed_until = self.unclosed_until.max(at);
+                Json::Text
+            }
+            Err(Unclosed::AtTextEnd) => Json::Unfinished,
+        }
+    }
+}
+
+enum Json {
+    Record(Range<usize>),
+    /// Punctuation between records was passed over.
+    Passed,
+    Unfinished,
+    Text,
+}
+
+/// Where the first object starts, if `[{` or `{"Records":[{` opens at `start`.
+fn first_element(text: &[u8], start: usize) -> Option<usize> {
+    let opening: &[&[u8]] = if text[start] == b'[' { &[b"["] } else { &[b"{", b"\"Records\"", b":", b"["] };
+    let first = opening
+        .iter()
+        .try_fold(start, |at, token| text[at..].starts_with(token).then(|| skip_space(text, at + token.len())))?;
+    (text.get(first) == Some(&b'{') && matches!(text.get(skip_space(text, first + 1)), Some(b'"' | b'}')))
+        .then_some(first)
+}
