@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import isnan, nan
 from pathlib import Path
 
 from chart import draw
@@ -38,7 +39,13 @@ def measure_set(logs: Path, scratch: Path, args: argparse.Namespace) -> LogSet:
 
     def measure(compress: Command, extract: Command, archives: Path, runs: int, exact: Path | None) -> Result:
         compress_seconds = fastest(runs, compress, scratch, stored)
-        extract_seconds = fastest(runs, extract, scratch, restored)
+        try:
+            extract_seconds = fastest(runs, extract, scratch, restored)
+        except RuntimeError as error:
+            if exact:
+                raise
+            print(f"the peer cannot extract {logs.name}: {error}", file=sys.stderr)
+            extract_seconds = nan
         if exact:
             subprocess.run(["diff", "-rq", logs, exact], check=True)
         return Result(raw / size(archives), raw / 1e6 / compress_seconds, raw / 1e6 / extract_seconds)
@@ -91,6 +98,7 @@ def print_targets(sets: list[LogSet]) -> None:
     rows = []
     for ours, peer, what, figure, among, target in targets:
         gains = {s.name: figure(s.results[ours]) / figure(s.results[peer]) for s in among if {ours, peer} <= s.results.keys()}
+        gains = {name: gain for name, gain in gains.items() if not isnan(gain)}
         if gains:
             aside = [mean(gain for name, gain in gains.items() if (name in HELD_ASIDE) == held) for held in (False, True)]
             figures = [mean(gains.values()), *aside, min(gains.values())]

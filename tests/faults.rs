@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use async_trait::async_trait;
-use logbale_catalog::{ArchiveContents, Commit, JobStatus, Placed, TaskResult};
+use logbale_catalog::{ArchiveContents, Commit, JobStatus, TaskResult};
 use logbale_examples::{Kind, log};
 use logbale_runner_embedded::{EmbeddedRunner, Execute, TaskError};
 use logbale_store::{Error, ErrorKind, Operation};
@@ -41,16 +41,11 @@ impl Execute for LosesReplies {
     async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError> {
         let input = Arc::new(TaskInput::from_msgpack(&task.input).unwrap());
         let output = self.0.worker().run(input.clone(), &task.policy, control).await.unwrap().unwrap();
-        let objects = input.objects.iter().map(|object| Placed {
-            object: object.id,
-            content_size: object.meta.size,
-            decoded: false,
-        });
-        let archive = ArchiveContents {
-            name: output.archive.unwrap(),
-            size: output.compressed_bytes,
-            objects: objects.collect(),
-        };
+        let name = output.archive.unwrap();
+        let stored = self.0.stored(&format!("archives/default/{name}")).pop_first().unwrap().1;
+        let manifest = logbale_archive::Manifest::from_tail(&stored, stored.len() as u64).unwrap();
+        let archive =
+            ArchiveContents::new(name, stored.len() as u64, &manifest, input.objects.iter().map(|object| object.id));
         let again =
             self.0.catalog.commit_if_open(&input, &TaskResult { archive: Some(archive), notes: Vec::new() }).await;
         assert_eq!(again.unwrap(), Commit::Won(output));

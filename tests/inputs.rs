@@ -32,6 +32,39 @@ fn assert_round_trip(inputs: &[&[u8]]) {
             &cli.tree("logs"),
         );
     }
+    assert_grep_equals_a_scan(
+        &cli,
+        "--dataset together",
+        &["1", "a", "^.?$", r"(?-u:\xff|\x00)", "[0-9]{4}-13", "INFO.*cart"],
+    );
+}
+
+/// Compares the numbers of the lines that `grep` finds with those that a plain scan of the files does.
+#[track_caller]
+fn assert_grep_equals_a_scan(cli: &Cli, options: &str, patterns: &[&str]) {
+    for pattern in patterns {
+        let (regex, mut wanted) = (regex::bytes::Regex::new(pattern).unwrap(), Vec::new());
+        for (path, bytes) in cli.tree("logs") {
+            let lines = bytes
+                .split_inclusive(|&byte| byte == b'\n')
+                .map(|line| line.strip_suffix(b"\n").unwrap_or(line))
+                .zip(1..);
+            wanted.extend(
+                lines
+                    .filter(|(line, _)| regex.is_match(line))
+                    .map(|(_, number)| format!("{}:{number}", cli.path("logs").join(&path).display())),
+            );
+        }
+        let ran = cli.run(&format!("grep {options} -e {pattern}")).exited(wanted.is_empty().into());
+        let mut found: Vec<_> = ran
+            .stdout
+            .split_terminator('\n')
+            .map(|line| line.splitn(3, ':').take(2).collect::<Vec<_>>().join(":"))
+            .collect();
+        found.sort();
+        wanted.sort();
+        assert!(found == wanted, "{pattern}: {} lines found and {} wanted", found.len(), wanted.len());
+    }
 }
 
 const I1: [&[u8]; 8] = [
@@ -88,6 +121,8 @@ fn i4_extremes_of_length_depth_and_variety() {
         (0..1_000_000).map(|index| format!("{{\"{}\":{index}}}\n", word(index))).collect::<String>(),
     );
     cli.ok("compress logs --target-archive-size 1MB");
+    assert_eq!(cli.ok("grep --count -e ^x€ -e €$ -e :999999}").stdout, "2\n");
+    assert_eq!(cli.run("search *:7 --count --prefix logs/deep").exited(2).said("nested too deep").stdout, "0\n");
     assert_same_tree(&cli.extracted("logs"), &cli.tree("logs"));
 }
 

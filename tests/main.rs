@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as the test does")]
 
+mod audit;
 mod commands;
 mod crashes;
 mod dispatch;
@@ -12,6 +13,9 @@ mod inputs;
 mod messages;
 mod runner;
 mod s3;
+mod search_commands;
+mod search_grep;
+mod search_kql;
 mod settings;
 mod store_contract;
 mod support;

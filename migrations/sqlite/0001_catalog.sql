@@ -9,6 +9,8 @@ CREATE TABLE stores (
 CREATE TABLE datasets (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
+    -- The zone of event times that have no offset. Null is UTC.
+    zone TEXT,
     created_ms INTEGER NOT NULL
 ) STRICT;
 
@@ -20,8 +22,19 @@ CREATE TABLE objects (
     version TEXT NOT NULL,
     size INTEGER NOT NULL,
     modified_ns INTEGER NOT NULL,
+    -- 1 if its key has another version.
+    has_siblings INTEGER NOT NULL DEFAULT 0,
     UNIQUE (store_id, object_key, version)
 ) STRICT;
+CREATE INDEX objects_with_siblings ON objects (store_id, object_key) WHERE has_siblings = 1;
+
+-- Whether the content of one version of a key begins with all of another's.
+CREATE TABLE growths (
+    older_id INTEGER NOT NULL,
+    newer_id INTEGER NOT NULL,
+    grew INTEGER NOT NULL,
+    PRIMARY KEY (older_id, newer_id)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY,
@@ -91,6 +104,8 @@ CREATE TABLE placements (
     archive_id INTEGER NOT NULL DEFAULT 0,
     ordinal INTEGER NOT NULL DEFAULT 0,
     content_size INTEGER NOT NULL DEFAULT 0,
+    -- The hash of its content, and after it that of its container if it has one.
+    hashes BLOB,
     PRIMARY KEY (dataset_id, object_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX placements_by_archive ON placements (archive_id, job_id);
@@ -104,12 +119,29 @@ CREATE TABLE archives (
     -- staged, published, or marked
     state TEXT NOT NULL,
     owner TEXT NOT NULL,
+    -- Its manifest's objects, and how many of them have their place here.
     object_count INTEGER NOT NULL DEFAULT 0,
+    placed_count INTEGER NOT NULL DEFAULT 0,
     content_size INTEGER NOT NULL DEFAULT 0,
     size INTEGER NOT NULL DEFAULT 0,
+    -- Its event times, in microseconds. Floating ones have no offset, and are taken for UTC here.
+    first_time INTEGER,
+    last_time INTEGER,
+    times_floating INTEGER NOT NULL DEFAULT 0,
+    times_unknown INTEGER NOT NULL DEFAULT 0,
+    -- 1 once its fields are in the table of fields.
+    surveyed INTEGER NOT NULL DEFAULT 0,
     published_ms INTEGER
 ) STRICT;
+CREATE INDEX archives_by_dataset ON archives (dataset_id, id);
 CREATE INDEX archives_by_state ON archives (state, id);
+
+CREATE TABLE fields (
+    dataset_id INTEGER NOT NULL,
+    path BLOB NOT NULL,
+    kind TEXT NOT NULL,
+    PRIMARY KEY (dataset_id, path, kind)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE tombstones (
     store_id INTEGER NOT NULL,

@@ -102,7 +102,7 @@ impl Backdoor {
             "runner_jobs WHERE state = 'open'",
             "placements WHERE archive_id NOT IN (SELECT id FROM archives)",
             "archives WHERE state <> 'marked'",
-            "archives a WHERE object_count <> (SELECT COUNT(*) FROM placements WHERE archive_id = a.id)",
+            "archives a WHERE placed_count <> (SELECT COUNT(*) FROM placements WHERE archive_id = a.id)",
         ] {
             assert_eq!(self.count(from).await, 0, "rows are left in {from}");
         }

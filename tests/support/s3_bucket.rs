@@ -32,6 +32,8 @@ pub struct State {
     pub uploads: BTreeMap<String, (String, BTreeMap<i32, Bytes>)>,
     /// Makes every page of a listing name the same next page.
     pub repeats_tokens: bool,
+    /// How many bytes of objects have been sent.
+    pub bytes_sent: usize,
     clock: u64,
 }
 
@@ -88,6 +90,7 @@ impl S3 for Bucket {
         let size = stored.bytes.len() as u64;
         let range = input.range.map_or(Ok(0..size), |range| range.check(size))?;
         let bytes = stored.bytes.slice(range.start as usize..range.end as usize);
+        self.0.lock().bytes_sent += bytes.len();
         Ok(S3Response::new(GetObjectOutput {
             content_length: Some(bytes.len() as i64),
             content_range: input.range.map(|_| format!("bytes {}-{}/{size}", range.start, range.end - 1)),

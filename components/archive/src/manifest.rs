@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use logbale_task_io::{DatasetName, ObjectMeta, StoreRef};
+use logbale_task_io::{DatasetName, Location, ObjectMeta, StoreRef};
 use serde::{Deserialize, Serialize};
 
 use crate::block::MAX_BLOCK_LEN;
@@ -149,6 +149,11 @@ impl Manifest {
 
     fn stored_len(&self) -> u64 {
         self.blocks.iter().map(|block| u64::from(block.stored_len)).sum()
+    }
+
+    /// Where one of its objects came from.
+    pub fn location_of(&self, entry: &Entry) -> Location {
+        Location::new(&self.header.stores[entry.store], &entry.meta.key)
     }
 
     pub fn content_len(&self) -> u64 {

@@ -1,22 +1,32 @@
-//! Archives from staging to deletion, and the objects in them.
+//! Archives, from staging to deletion.
 
-use logbale_task_io::{ArchiveName, DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
+use std::collections::HashSet;
 
-use crate::connection::Named;
+use logbale_archive::Manifest;
+use logbale_task_io::{ArchiveName, DatasetName, JobId, Location, ObjectId};
+
+use crate::connection::{Named, Tx};
 use crate::sql::{BATCH, Row, sql};
-use crate::{Catalog, Owner, Result};
+use crate::{ArchiveContents, Catalog, Owner, Result};
 
-/// A listing's page. It is large because each is a round trip.
-const OBJECT_PAGE: usize = 10_000;
-
-/// A published archive.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Archive {
-    pub id: i64,
-    pub location: Location,
+/// An archive in a store, which the catalog may not know.
+#[derive(Clone, Copy)]
+pub struct FoundArchive<'a> {
+    pub name: ArchiveName,
+    pub location: &'a Location,
     pub size: u64,
-    pub object_count: u64,
-    pub content_size: u64,
+    pub marked: bool,
+    pub manifest: &'a Manifest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adoption {
+    /// With this many objects.
+    Added(u64),
+    /// The catalog had it, and now has the place where it was found.
+    Known,
+    /// All its objects are held elsewhere, or it has a tombstone.
+    Unneeded,
 }
 
 /// An archive that is staged, or is published and has no marker yet.
@@ -26,16 +36,6 @@ pub struct UnsettledArchive {
     pub location: Location,
     pub published: bool,
     pub owner: Owner,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ArchivedObject {
-    pub id: ObjectId,
-    pub meta: ObjectMeta,
-    pub content_size: u64,
-    /// An [`Archive::id`], and the object's place in that archive's manifest.
-    pub archive: i64,
-    pub ordinal: usize,
 }
 
 /// Authorises deleting what is stored, or half stored, at a location.
@@ -51,12 +51,8 @@ impl Catalog {
         let owner = self.owners().enlist()?;
         self.outlast(|| async {
             let mut tx = self.begin().await?;
-            let (dataset, store) =
-                (tx.id_of(Named::Dataset, dataset).await?, tx.id_of(Named::Store, &location.store).await?);
-            let id = tx.next_id("SELECT MAX(id) FROM archives").await?;
-            let insert = "INSERT INTO archives (id, name, dataset_id, store_id, object_key, state, owner)
-                VALUES (?, ?, ?, ?, ?, 'staged', ?) <ignore duplicates>";
-            tx.run(sql!(insert, id, name, dataset, store, &location.key, owner)).await?;
+            let dataset = tx.id_of(Named::Dataset, dataset).await?;
+            tx.stage(name, dataset, location, owner).await?;
             tx.commit(()).await
         })
         .await
@@ -115,64 +111,80 @@ impl Catalog {
         self.write(|| sql!("DELETE FROM tombstones WHERE token IN").list(tokens())).await.map(drop)
     }
 
-    pub async fn dataset_names(&self) -> Result<Vec<DatasetName>> {
-        self.read(|| sql!("SELECT name FROM datasets ORDER BY name"), Row::parse).await
+    /// Takes in an archive that was found in a store, for those of its objects that have no place yet.
+    /// No job may be running.
+    pub async fn adopt_archive(&self, found: &FoundArchive<'_>) -> Result<Adoption> {
+        let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.owners().enlist()?);
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let store = tx.id_of(Named::Store, &location.store).await?;
+            let doomed = sql!("SELECT 1 FROM tombstones WHERE store_id = ? AND object_key = ?", store, &location.key);
+            if tx.number(doomed).await?.is_some() {
+                return Ok(Adoption::Unneeded);
+            }
+            tx.run(sql!("DELETE FROM archives WHERE name = ? AND state = 'staged'", name)).await?;
+            if tx.number(sql!("SELECT id FROM archives WHERE name = ?", name)).await?.is_some() {
+                tx.run(sql!(
+                    "UPDATE archives SET store_id = ?, object_key = ? WHERE name = ?",
+                    store,
+                    &location.key,
+                    name
+                ))
+                .await?;
+                return tx.commit(Adoption::Known).await;
+            }
+            let dataset = tx.id_of(Named::Dataset, &manifest.header.dataset).await?;
+            let (mut ids, mut held) = (Vec::new(), HashSet::new());
+            let runs: Vec<_> = manifest
+                .entries
+                .chunk_by(|left, right| left.store == right.store)
+                .flat_map(|run| run.chunks(BATCH))
+                .collect();
+            for batch in runs {
+                let source = tx.id_of(Named::Store, &manifest.header.stores[batch[0].store]).await?;
+                let batch = tx.object_ids(source, &batch.iter().map(|entry| &entry.meta).collect::<Vec<_>>()).await?;
+                let placed = sql!("SELECT object_id FROM placements WHERE dataset_id = ? AND object_id IN", dataset);
+                held.extend(tx.all(placed.list(batch.iter().copied()), |row| row.get().map(ObjectId)).await?);
+                ids.extend(batch);
+            }
+            let mut contents = ArchiveContents::new(name, found.size, manifest, ids);
+            contents.objects.retain(|placed| held.insert(placed.object));
+            if contents.objects.is_empty() {
+                return Ok(Adoption::Unneeded);
+            }
+            let id = tx.stage(name, dataset, location, owner).await?;
+            tx.publish(id, dataset, JobId(0), &contents).await?;
+            if found.marked {
+                tx.run(sql!("UPDATE archives SET state = 'marked' WHERE id = ? AND state = 'published'", id)).await?;
+            }
+            tx.commit(Adoption::Added(contents.objects.len() as u64)).await
+        })
+        .await
     }
 
-    /// Every store that the catalog has heard of.
-    pub async fn stores(&self) -> Result<Vec<StoreRef>> {
-        self.read(|| sql!("SELECT name FROM stores ORDER BY name"), Row::store).await
+    /// Takes objects out of the archive `id`, so that they can be archived again.
+    pub async fn forget_objects(&self, id: i64, ordinals: &[usize]) -> Result<()> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            for batch in ordinals.chunks(BATCH) {
+                tx.run(sql!("DELETE FROM placements WHERE archive_id = ? AND ordinal IN", id).list(batch.iter().copied())).await?;
+            }
+            let recount = "UPDATE archives SET placed_count = (SELECT COUNT(*) FROM placements WHERE archive_id = ?),
+                content_size = (SELECT COALESCE(SUM(content_size), 0) FROM placements WHERE archive_id = ?) WHERE id = ?";
+            tx.run(sql!(recount, id, id, id)).await?;
+            tx.commit(()).await
+        })
+        .await
     }
+}
 
-    pub async fn archive(&self, id: i64) -> Result<Option<Archive>> {
-        let select = "SELECT a.id, s.name, a.object_key, a.size, a.object_count, a.content_size
-            FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.id = ? AND a.state <> 'staged'";
-        let read = |row: &mut Row| {
-            Ok(Archive {
-                id: row.get()?,
-                location: row.location()?,
-                size: row.count()?,
-                object_count: row.count()?,
-                content_size: row.count()?,
-            })
-        };
-        Ok(self.read(|| sql!(select, id), read).await?.pop())
-    }
-
-    /// A page of the dataset's objects that `scope` covers, by key and then by version.
-    pub async fn archived_objects(
-        &self,
-        dataset: &DatasetName,
-        scope: &Location,
-        after: Option<&ObjectMeta>,
-    ) -> Result<Vec<ArchivedObject>> {
-        let directory = scope.key.as_directory();
-        // In byte order, `0` follows `/`.
-        let end = directory.split_last().map_or(vec![0xff; Key::MAX_LEN + 1], |(_, name)| [name, b"0"].concat());
-        let select = || {
-            let (key, version) = after.map_or((&scope.key, ""), |meta| (&meta.key, &meta.version));
-            sql!(
-                "SELECT o.id, o.object_key, o.version, o.size, o.modified_ns, p.content_size, p.archive_id, p.ordinal
-                FROM objects o CROSS JOIN placements p
-                WHERE o.store_id = (SELECT id FROM stores WHERE name = ?) AND o.object_key >= ? AND o.object_key < ?
-                    AND (o.object_key > ? OR o.version > ?) AND (o.object_key = ? OR o.object_key >= ?)
-                    AND p.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND p.object_id = o.id AND p.archive_id <> 0
-                ORDER BY o.object_key, o.version LIMIT ?",
-                &scope.store,
-                key,
-                end.clone(),
-                key,
-                version,
-                &scope.key,
-                &directory,
-                dataset,
-                OBJECT_PAGE
-            )
-        };
-        let read = |row: &mut Row| {
-            let (id, meta, content_size) = (ObjectId(row.get()?), row.meta()?, row.count()?);
-            Ok(ArchivedObject { id, meta, content_size, archive: row.get()?, ordinal: row.count()? as usize })
-        };
-        self.read(select, read).await
+impl Tx<'_> {
+    async fn stage(&mut self, name: ArchiveName, dataset: i64, location: &Location, owner: Owner) -> Result<i64> {
+        let (store, id) =
+            (self.id_of(Named::Store, &location.store).await?, self.next_id("SELECT MAX(id) FROM archives").await?);
+        let insert = "INSERT INTO archives (id, name, dataset_id, store_id, object_key, state, owner)
+            VALUES (?, ?, ?, ?, ?, 'staged', ?) <ignore duplicates>";
+        self.run(sql!(insert, id, name, dataset, store, &location.key, owner)).await?;
+        Ok(id)
     }
 }

@@ -1,5 +1,7 @@
 //! A task's commit, and its notes about objects.
 
+use logbale_archive::events::Times;
+use logbale_archive::{Entry, Hash, Manifest};
 use logbale_task_io::{ArchiveName, JobId, Location, Message, ObjectId, TaskId, TaskInput, TaskOutput};
 
 use crate::connection::{Named, Tx};
@@ -23,18 +25,49 @@ impl Note {
 #[derive(Clone, Copy, Debug)]
 pub struct Placed {
     pub object: ObjectId,
+    /// Its place in the manifest.
+    pub ordinal: usize,
     pub content_size: u64,
-    /// Whether it came in a compressed container.
-    pub decoded: bool,
+    pub hash: Hash,
+    /// That of its container, if it came in one.
+    pub source_hash: Option<Hash>,
 }
 
-/// A staged archive that is durable in its store.
+/// An archive that is durable in its store.
 #[derive(Clone, Debug)]
 pub struct ArchiveContents {
     pub name: ArchiveName,
     pub size: u64,
-    /// In the manifest's order.
+    pub object_count: usize,
+    pub times: Times,
+    /// The objects that are to have their place in it.
     pub objects: Vec<Placed>,
+}
+
+impl ArchiveContents {
+    /// `ids` are those of the manifest's objects, in order.
+    pub fn new(name: ArchiveName, size: u64, manifest: &Manifest, ids: impl IntoIterator<Item = ObjectId>) -> Self {
+        let place = |(ordinal, (entry, object)): (usize, (&Entry, ObjectId))| Placed {
+            object,
+            ordinal,
+            content_size: entry.content_len(),
+            hash: entry.hash,
+            source_hash: entry.source.map(|source| source.hash),
+        };
+        let mut times = Times::default();
+        manifest.blocks.iter().for_each(|block| times.include(block.times));
+        Self {
+            name,
+            size,
+            object_count: manifest.entries.len(),
+            times,
+            objects: manifest.entries.iter().zip(ids).enumerate().map(place).collect(),
+        }
+    }
+
+    fn content_size(&self) -> u64 {
+        self.objects.iter().map(|placed| placed.content_size).sum()
+    }
 }
 
 /// What became of each of a task's objects: it is in the archive, or has a note that says it failed.
@@ -112,7 +145,7 @@ impl Catalog {
                 tx.run(release.list(batch.iter().map(|object| object.id))).await?;
             }
             if let Some((id, archive)) = staged {
-                tx.publish(id, dataset, job, archive, &output).await?;
+                tx.publish(id, dataset, job, archive).await?;
             }
             tx.add_notes(job, &result.notes).await?;
             let done = "UPDATE tasks SET output = ? WHERE attempt_key = ? AND task_index = ?";
@@ -122,7 +155,11 @@ impl Catalog {
                     source_bytes_settled = source_bytes_settled + ?, uncompressed_bytes = uncompressed_bytes + ?,
                     compressed_bytes = compressed_bytes + ? WHERE id = ?",
                 output.objects_archived,
-                staged.map_or(0, |(_, archive)| archive.objects.iter().filter(|placed| placed.decoded).count()),
+                staged.map_or(0, |(_, archive)| archive
+                    .objects
+                    .iter()
+                    .filter(|placed| placed.source_hash.is_some())
+                    .count()),
                 task.objects.iter().map(|object| object.meta.size).sum::<u64>(),
                 output.uncompressed_bytes,
                 output.compressed_bytes,
@@ -147,39 +184,39 @@ impl Catalog {
 }
 
 impl Tx<'_> {
-    async fn publish(
-        &mut self,
-        id: i64,
-        dataset: i64,
-        job: JobId,
-        archive: &ArchiveContents,
-        output: &TaskOutput,
-    ) -> Result<()> {
+    /// Publishes the staged archive `id`.
+    pub async fn publish(&mut self, id: i64, dataset: i64, job: JobId, archive: &ArchiveContents) -> Result<()> {
         self.run(sql!(
-            "UPDATE archives SET state = 'published', object_count = ?, content_size = ?, size = ?, published_ms = <now>
+            "UPDATE archives SET state = 'published', object_count = ?, placed_count = ?, content_size = ?, size = ?,
+                first_time = ?, last_time = ?, times_floating = ?, times_unknown = ?, published_ms = <now>
             WHERE id = ? AND state = 'staged'",
-            output.objects_archived,
-            output.uncompressed_bytes,
+            archive.object_count,
+            archive.objects.len(),
+            archive.content_size(),
             archive.size,
+            archive.times.range.map(|(first, _)| first),
+            archive.times.range.map(|(_, last)| last),
+            archive.times.floating,
+            archive.times.unknown,
             id
         ))
         .await?;
-        for (batch, first) in archive.objects.chunks(BATCH).zip((0usize..).step_by(BATCH)) {
-            let rows = batch.iter().zip(first..).map(|(placed, ordinal)| {
+        for batch in archive.objects.chunks(BATCH) {
+            let rows = batch.iter().map(|placed| {
+                let hashes: Vec<_> = [placed.hash].iter().chain(&placed.source_hash).flat_map(|hash| hash.0).collect();
                 [
                     dataset.into(),
                     placed.object.into(),
                     job.into(),
                     id.into(),
-                    ordinal.into(),
+                    placed.ordinal.into(),
                     placed.content_size.into(),
+                    hashes.into(),
                 ]
             });
-            self.run(
-                sql!("INSERT INTO placements (dataset_id, object_id, job_id, archive_id, ordinal, content_size)")
-                    .values(rows),
-            )
-            .await?;
+            let insert =
+                "INSERT INTO placements (dataset_id, object_id, job_id, archive_id, ordinal, content_size, hashes)";
+            self.run(sql!(insert).values(rows)).await?;
         }
         Ok(())
     }

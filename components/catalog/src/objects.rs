@@ -1,6 +1,6 @@
 //! Object metadata, and which job asks for which objects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use logbale_task_io::{JobId, Key, ObjectId, ObjectMeta, StoreRef};
 
@@ -57,7 +57,7 @@ impl Catalog {
             }
             let store = tx.id_of(Named::Store, store).await?;
             for batch in objects.chunks(BATCH) {
-                let ids = tx.object_ids(store, batch).await?;
+                let ids = tx.object_ids(store, &batch.iter().map(|object| &object.meta).collect::<Vec<_>>()).await?;
                 let rows = batch
                     .iter()
                     .zip(&ids)
@@ -93,19 +93,22 @@ impl Catalog {
 
 impl Tx<'_> {
     /// The id of each object. Those that are new are added.
-    async fn object_ids(&mut self, store: i64, objects: &[ListedObject]) -> Result<Vec<ObjectId>> {
+    pub async fn object_ids(&mut self, store: i64, objects: &[&ObjectMeta]) -> Result<Vec<ObjectId>> {
         let select = sql!(
             "SELECT object_key, version, id, modified_ns FROM objects WHERE store_id = ? AND object_key IN",
             store
         );
-        let select = select.list(objects.iter().map(|object| &object.meta.key));
+        let select = select.list(objects.iter().map(|meta| &meta.key));
         let read =
             |row: &mut Row| Ok(((Key(row.get()?), row.get::<String>()?), (ObjectId(row.get()?), row.get::<i64>()?)));
         let mut known: HashMap<_, _> = self.all(select, read).await?.into_iter().collect();
         let first_new = self.next_id("SELECT MAX(id) FROM objects").await?;
         let (mut ids, mut new) = (Vec::new(), Vec::new());
-        for ListedObject { meta, .. } in objects {
+        let (mut keys, mut with_siblings) =
+            (known.keys().map(|(key, _)| key.clone()).collect::<HashSet<_>>(), Vec::new());
+        for meta in objects {
             let (id, modified_ns) = *known.entry((meta.key.clone(), meta.version.clone())).or_insert_with(|| {
+                with_siblings.extend(keys.replace(meta.key.clone()));
                 let id = ObjectId(first_new + new.len() as i64);
                 new.push([
                     id.into(),
@@ -126,6 +129,13 @@ impl Tx<'_> {
         if !new.is_empty() {
             self.run(sql!("INSERT INTO objects (id, store_id, object_key, version, size, modified_ns)").values(new))
                 .await?;
+        }
+        if !with_siblings.is_empty() {
+            let flag = sql!(
+                "UPDATE objects SET has_siblings = 1 WHERE has_siblings = 0 AND store_id = ? AND object_key IN",
+                store
+            );
+            self.run(flag.list(&with_siblings)).await?;
         }
         Ok(ids)
     }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use logbale_archive::events::Times;
 use logbale_task_io::{
     ArchiveName, AttemptKey, DatasetName, JobId, Key, Location, Message, ObjectId, ObjectMeta, RunnerJobId, StoreRef,
 };
@@ -21,6 +22,7 @@ pub struct Dialect {
     /// Starts a transaction that waits for any other writer.
     pub begin: &'static str,
     now_ms: &'static str,
+    integer: &'static str,
     ignore_duplicates: &'static str,
 }
 
@@ -28,16 +30,19 @@ impl Dialect {
     pub const SQLITE: Self = Self {
         begin: "BEGIN IMMEDIATE",
         now_ms: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+        integer: "INTEGER",
         ignore_duplicates: "ON CONFLICT DO NOTHING",
     };
 
     fn render(self, text: &str) -> String {
-        text.replace("<now>", self.now_ms).replace("<ignore duplicates>", self.ignore_duplicates)
+        text.replace("<now>", self.now_ms)
+            .replace("<integer>", self.integer)
+            .replace("<ignore duplicates>", self.ignore_duplicates)
     }
 }
 
 pub enum Arg {
-    Integer(i64),
+    Integer(Option<i64>),
     Text(Option<String>),
     Bytes(Vec<u8>),
 }
@@ -53,13 +58,14 @@ macro_rules! args {
 }
 
 args! {
-    i64 => |number| Self::Integer(number);
-    u64 => |number| Self::Integer(i64::try_from(number).unwrap_or(i64::MAX));
+    Option<i64> => |number| Self::Integer(number);
+    i64 => |number| Some(number).into();
+    u64 => |number| i64::try_from(number).unwrap_or(i64::MAX).into();
     usize => |number| (number as u64).into();
-    u32 => |number| Self::Integer(number.into());
-    bool => |flag| Self::Integer(flag.into());
-    JobId => |id| Self::Integer(id.0);
-    ObjectId => |id| Self::Integer(id.0);
+    u32 => |number| i64::from(number).into();
+    bool => |flag| i64::from(flag).into();
+    JobId => |id| id.0.into();
+    ObjectId => |id| id.0.into();
     String => |text| Self::Text(Some(text));
     &str => |text| text.to_owned().into();
     Option<String> => |text| Self::Text(text);
@@ -156,6 +162,12 @@ impl Row {
 
     pub fn store(&mut self) -> Result<StoreRef> {
         self.get::<String>()?.try_into().map_err(unreadable)
+    }
+
+    /// Reads the first and last time, and whether any are floating or unknown.
+    pub fn times(&mut self) -> Result<Times> {
+        let range = self.get::<Option<i64>>()?.zip(self.get()?);
+        Ok(Times { range, floating: self.flag()?, unknown: self.flag()?, inherits: false })
     }
 
     /// Reads a store's name and a key.

@@ -83,7 +83,10 @@ impl App {
     pub async fn catalog(&self) -> Result<&Catalog> {
         if !self.has_catalog() {
             let cause = format!("there is no catalog at {}", self.settings.catalog.display());
-            return Err(hinted(cause, "run `logbale compress` first, or give the --home that it ran with"));
+            return Err(hinted(
+                cause,
+                "give the --home that `compress` ran with; if the catalog is lost, `logbale rebuild` restores it",
+            ));
         }
         self.open_catalog().await
     }

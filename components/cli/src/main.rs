@@ -14,7 +14,7 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::app::App;
-use crate::args::Args;
+use crate::args::{Args, Command};
 use crate::settings::Settings;
 
 #[global_allocator]
@@ -22,13 +22,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     output::start_logging();
-    run().unwrap_or_else(|error| problem::report(&error))
-}
-
-fn run() -> Result<ExitCode> {
     let env_file = settings::load_env_file();
     let args = Args::try_parse().unwrap_or_else(|error| settings::exit_for(error));
-    env_file?;
+    // For a search, as for grep, 1 says only that nothing was found.
+    let failure = if matches!(args.command, Command::Grep(_) | Command::Search(_)) { 2 } else { 1 };
+    env_file.and_then(|()| run(args)).unwrap_or_else(|error| problem::report(&error, failure))
+}
+
+fn run(args: Args) -> Result<ExitCode> {
     settings::warn_of_unknown_variables();
     let settings = Settings::load(args.global)?;
     // Each request in flight takes a descriptor. If the limit cannot be raised, it is most often enough.

@@ -22,7 +22,8 @@ pub fn hinted(cause: impl ToString, hint: impl ToString) -> anyhow::Error {
     Problem { cause: cause.to_string(), hint: Some(hint.to_string()), exit_code: 1 }.into()
 }
 
-pub fn report(error: &anyhow::Error) -> ExitCode {
+/// `failure` is the least exit code.
+pub fn report(error: &anyhow::Error, failure: u8) -> ExitCode {
     // Whoever was reading has seen enough.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
@@ -32,5 +33,5 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if let Some(hint) = problem.and_then(|problem| problem.hint.as_ref()) {
         tell(format_args!("  hint: {hint}"));
     }
-    problem.map_or(ExitCode::FAILURE, |problem| problem.exit_code.into())
+    problem.map_or(failure, |problem| problem.exit_code.max(failure)).into()
 }

@@ -48,6 +48,8 @@ pub struct Settings {
     pub home: PathBuf,
     pub catalog: PathBuf,
     pub dataset: DatasetName,
+    /// Whether it was asked for, and is not just the default.
+    pub dataset_is_named: bool,
     pub cores: Cores,
     pub give_up_after: Duration,
     pub file: ConfigFile,
@@ -190,6 +192,7 @@ impl Settings {
         Ok(Self {
             home,
             catalog,
+            dataset_is_named: flags.dataset.is_some() || file.dataset.is_some(),
             dataset: flags.dataset.or(file.dataset.take()).unwrap_or_default(),
             cores: threads.map_or_else(Cores::all, Cores::new),
             give_up_after: positive("give-up-after", give_up_after)?,

@@ -59,9 +59,7 @@ impl Cutter {
 
 /// The content of the objects at `ordinals`, which rise, one object after another.
 pub fn contents(archive: Arc<OpenArchive>, mut ordinals: Vec<usize>) -> BoxStream<'static, Part> {
-    let mut blocks: Vec<_> =
-        ordinals.iter().flat_map(|&ordinal| archive.blocks_of(&archive.manifest.entries[ordinal].content)).collect();
-    blocks.dedup();
+    let blocks = archive.blocks_holding(&ordinals);
     ordinals.reverse();
     let blocks = archive.decode(blocks).map(Some).chain(stream::iter([None])).boxed();
     let next_parts = |(mut blocks, mut cutter): (BoxStream<'static, _>, Cutter)| async move {

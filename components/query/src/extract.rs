@@ -1,6 +1,5 @@
 //! Restores many objects: archive by archive, so that each block is decoded once.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
@@ -13,6 +12,7 @@ use tokio::task::JoinSet;
 use crate::contents::contents;
 use crate::paths::Paths;
 use crate::restore::Restore;
+use crate::selection::{Ordinals, Selection};
 use crate::{Error, Query, Result, Scope};
 
 /// The next archive opens while this one's last blocks are written.
@@ -39,17 +39,10 @@ pub struct Extracted {
     pub outcome: Result<Outcome>,
 }
 
-/// The wanted objects of one archive, a bit for each.
-#[derive(Default)]
-struct Wanted {
-    ordinals: Vec<u64>,
-    content_bytes: u64,
-}
-
 /// An extraction that has been planned, and has written nothing yet.
 pub struct Extract {
     query: Query,
-    archives: BTreeMap<i64, Wanted>,
+    archives: Selection,
     paths: Paths,
     target: Location,
     pub objects: u64,
@@ -62,23 +55,14 @@ pub struct Extract {
     pub overwrite: bool,
 }
 
-impl Wanted {
-    fn ordinals(&self) -> Vec<usize> {
-        (0..self.ordinals.len() * 64).filter(|ordinal| self.ordinals[ordinal / 64] >> (ordinal % 64) & 1 == 1).collect()
-    }
-}
-
 impl Query {
     /// Plans to restore one version of each object in `scope` under `target`.
     pub async fn plan_extract(&self, scope: &Scope, target: Location) -> Result<Extract> {
-        let (mut archives, mut paths) = (BTreeMap::<i64, Wanted>::new(), Paths::new(scope.source.as_ref(), &target));
+        let (mut archives, mut paths) = (Selection::default(), Paths::new(scope.source.as_ref(), &target));
         let (mut found, mut objects, mut content_bytes, mut older_versions) = (self.objects(scope), 0, 0, 0);
         while let Some(found) = found.try_next().await? {
-            paths.observe(&found.store, &found.object.meta.key);
-            let (wanted, ordinal) = (archives.entry(found.object.archive).or_default(), found.object.ordinal);
-            wanted.ordinals.resize(wanted.ordinals.len().max(ordinal / 64 + 1), 0);
-            wanted.ordinals[ordinal / 64] |= 1 << (ordinal % 64);
-            wanted.content_bytes += found.object.content_size;
+            paths.observe(&found.object.store, &found.object.meta.key);
+            archives.insert(&found.object);
             objects += 1;
             older_versions += found.passed_over;
             content_bytes += found.object.content_size;
@@ -102,7 +86,7 @@ impl Extract {
     /// `progress` hears of content bytes as they are decoded.
     pub async fn run(&self, store: Arc<dyn Store>, progress: impl Fn(u64), report: impl Fn(Extracted)) -> Result<()> {
         let extract = |(&id, wanted)| self.extract_archive(id, wanted, &store, &progress, &report);
-        let archives: Vec<_> = self.archives.iter().map(extract).collect();
+        let archives: Vec<_> = self.archives.0.iter().map(extract).collect();
         stream::iter(archives).buffer_unordered(CONCURRENT_ARCHIVES).collect::<()>().await;
         store.sync().await.map_err(|error| Error::Write { location: self.target.clone(), error })
     }
@@ -110,16 +94,16 @@ impl Extract {
     async fn extract_archive(
         &self,
         id: i64,
-        wanted: &Wanted,
+        wanted: &Ordinals,
         store: &Arc<dyn Store>,
         progress: impl Fn(u64),
         report: impl Fn(Extracted),
     ) {
-        let ordinals = wanted.ordinals();
+        let ordinals = wanted.to_vec();
         let archive = match self.query.open_archive(id).await {
             Ok(archive) => archive,
             Err(error) => {
-                let (objects, content_bytes) = (ordinals.len() as u64, wanted.content_bytes);
+                let (objects, content_bytes) = (ordinals.len() as u64, 0);
                 return report(Extracted {
                     source: None,
                     escaped_to: None,
@@ -140,7 +124,7 @@ impl Extract {
             let sender = current.take().unwrap_or_else(|| {
                 let (sender, receiver) = mpsc::channel(1);
                 let entry = archive.manifest.entries[part.ordinal].clone();
-                let source = Location::new(&archive.manifest.header.stores[entry.store], &entry.meta.key);
+                let source = archive.manifest.location_of(&entry);
                 let (path, escaped) = self.paths.path(&source);
                 let (target, cores) = (self.target.join(&*path), self.query.cores.clone());
                 let restore = Restore {

@@ -1,4 +1,4 @@
-//! Reads archived objects back.
+//! Reads archives: lists, restores, searches and verifies what they hold.
 //!
 //! This crate never changes an archive.
 
@@ -7,18 +7,23 @@ mod extract;
 mod listing;
 mod paths;
 mod reader;
+mod rebuild;
 mod restore;
+pub mod search;
+mod selection;
+mod verify;
 
 use std::sync::Arc;
 
 use logbale_catalog::Catalog;
 use logbale_runtime::Cores;
 use logbale_store::Stores;
-use logbale_task_io::Location;
+use logbale_task_io::{JobId, Location};
 
 pub use extract::{Extract, Extracted, Outcome};
 pub use listing::{Found, Scope, Versions};
 pub use paths::ESCAPE_DIRECTORY;
+pub use verify::{Sha256Of, Standing, Verified};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -34,6 +39,20 @@ pub enum Error {
     Write { location: Location, error: logbale_store::Error },
     #[error("{0} exists and differs")]
     Differs(Location),
+    #[error("cannot list {location}: {error}")]
+    List { location: Location, error: logbale_store::Error },
+    #[error("the marker {0} has lost its archive")]
+    LoneMarker(Location),
+    #[error("job {0} is unfinished; finish or cancel it first")]
+    Unfinished(JobId),
+    #[error("the pattern is not valid: {0}")]
+    Pattern(String),
+    #[error("{0:?} is not a time zone; give a name such as Europe/Paris, or an offset such as +02:00")]
+    Zone(String),
+    #[error("{0} has a line or record of over 1 GiB, which cannot be searched")]
+    TooLong(Location),
+    #[error("cannot write the results: {0}")]
+    Output(Arc<std::io::Error>),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

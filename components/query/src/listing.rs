@@ -26,16 +26,9 @@ pub struct Scope {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found {
-    pub store: StoreRef,
     pub object: ArchivedObject,
     /// How many versions of its key were passed over for it.
     pub passed_over: u64,
-}
-
-impl Found {
-    pub fn location(&self) -> Location {
-        Location::new(&self.store, &self.object.meta.key)
-    }
 }
 
 impl Query {
@@ -45,6 +38,13 @@ impl Query {
             .map_ok(|roots| stream::iter(roots).map(Ok::<_, crate::Error>))
             .try_flatten();
         roots.map_ok(move |root| self.objects_under(scope, root)).try_flatten().boxed()
+    }
+
+    pub async fn has_any(&self, scope: &Scope) -> Result<bool> {
+        Ok(match scope.source {
+            Some(_) => self.objects(scope).try_next().await?.is_some(),
+            None => self.archives(&scope.dataset).try_next().await?.is_some(),
+        })
     }
 
     async fn roots(&self, scope: &Scope) -> Result<Vec<Location>> {
@@ -77,9 +77,8 @@ impl Query {
                 .as_ref()
                 .map_or(objects.len(), |last| objects.partition_point(|object| object.meta.key < last.key));
             let held_over = objects.split_off(whole);
-            let found: Vec<_> = pick(objects, scope.versions)
-                .map(|(object, passed_over)| Ok(Found { store: root.store.clone(), object, passed_over }))
-                .collect();
+            let found: Vec<_> =
+                pick(objects, scope.versions).map(|(object, passed_over)| Ok(Found { object, passed_over })).collect();
             Ok(Some((stream::iter(found), last.map(|last| (root, Some(last), held_over)))))
         };
         stream::try_unfold(Some((root, None, Vec::new())), next_page).try_flatten().boxed()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
-use logbale_archive::{Damage, Manifest};
+use logbale_archive::{Block, Damage, Manifest, Sieve};
 use logbale_catalog::Archive;
 use logbale_runtime::{Cores, blocking, joined};
 use logbale_store::Store;
@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{Error, Query, Result};
 
 /// The first read takes this much of an archive's end, which is most often its whole manifest.
-const LIKELY_TAIL: u64 = 32 << 10;
+const LIKELY_TAIL: u64 = 16 << 10;
 
 struct Stored {
     location: Location,
@@ -45,23 +45,37 @@ impl Stored {
 
 impl Query {
     pub(crate) async fn open_archive(&self, id: i64) -> Result<Arc<OpenArchive>> {
-        let Archive { location, size, object_count, .. } = self.catalog.archive(id).await?.ok_or(Error::Deleted)?;
+        self.open(&self.catalog.archive(id).await?.ok_or(Error::Deleted)?).await
+    }
+
+    pub(crate) async fn open(&self, archive: &Archive) -> Result<Arc<OpenArchive>> {
+        let opened = self.open_at(archive.location.clone(), archive.size).await?;
+        if opened.manifest.entries.len() as u64 == archive.object_count {
+            Ok(opened)
+        } else {
+            Err(opened.damaged(Damage::Manifest))
+        }
+    }
+
+    pub(crate) async fn open_at(&self, location: Location, size: u64) -> Result<Arc<OpenArchive>> {
         let store = self
             .stores
             .open(&location.store)
             .await
             .map_err(|error| Error::Unreadable { archive: location.clone(), error })?;
         let stored = Stored { location, store };
-        let mut end = stored.read(size.saturating_sub(LIKELY_TAIL)..size).await?;
+        let mut end = match stored.read(size.saturating_sub(LIKELY_TAIL)..size).await {
+            Err(_) if stored.store.head(&stored.location.key).await.is_ok_and(|found| found.size < size) => {
+                Err(stored.damaged(Damage::Footer))
+            }
+            end => end,
+        }?;
         let tail_len = Manifest::tail_len(&end).map_err(|damage| stored.damaged(damage))?;
         if tail_len > end.len() {
             end = stored.read(size.saturating_sub(tail_len as u64)..size).await?;
         }
         let manifest =
             blocking(move || Manifest::from_tail(&end, size)).await.map_err(|damage| stored.damaged(damage))?;
-        if manifest.entries.len() as u64 != object_count {
-            return Err(stored.damaged(Damage::Manifest));
-        }
         Ok(Arc::new(OpenArchive {
             stored,
             cores: self.cores.clone(),
@@ -76,8 +90,15 @@ impl OpenArchive {
         self.stored.damaged(damage)
     }
 
-    /// The blocks that hold some of `content`.
-    pub fn blocks_of(&self, content: &Range<u64>) -> Range<usize> {
+    /// The blocks that hold the objects at `ordinals`, which rise.
+    pub fn blocks_holding(&self, ordinals: &[usize]) -> Vec<usize> {
+        let mut blocks: Vec<_> =
+            ordinals.iter().flat_map(|&ordinal| self.blocks_of(&self.manifest.entries[ordinal].content)).collect();
+        blocks.dedup();
+        blocks
+    }
+
+    fn blocks_of(&self, content: &Range<u64>) -> Range<usize> {
         let first = self.ranges.partition_point(|(_, block)| block.end <= content.start);
         first..if content.is_empty() {
             first
@@ -96,9 +117,26 @@ impl OpenArchive {
         stream::iter(blocks).map(start).buffered(ahead).boxed()
     }
 
-    async fn decode_block(&self, index: usize) -> Result<Bytes> {
+    pub async fn decode_block(&self, index: usize) -> Result<Bytes> {
+        self.with_block(index, Block::decode).await.map(Bytes::from)
+    }
+
+    /// `None` means that `wanted` ruled the block out by its dictionaries.
+    pub async fn decode_block_if(
+        &self,
+        index: usize,
+        wanted: impl Fn(&Sieve) -> bool + Send + 'static,
+    ) -> Result<Option<Bytes>> {
+        Ok(self.with_block(index, move |block, stored| block.decode_if(stored, &wanted)).await?.map(Bytes::from))
+    }
+
+    async fn with_block<T: Send + 'static>(
+        &self,
+        index: usize,
+        decode: impl FnOnce(&Block, &[u8]) -> std::result::Result<T, Damage> + Send + 'static,
+    ) -> Result<T> {
         let (block, stored) =
             (self.manifest.blocks[index].clone(), self.stored.read(self.ranges[index].0.clone()).await?);
-        Ok(self.cores.run(move || block.decode(&stored)).await.map_err(|damage| self.damaged(damage))?.into())
+        self.cores.run(move || decode(&block, &stored)).await.map_err(|damage| self.damaged(damage))
     }
 }

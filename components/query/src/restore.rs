@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use crate::contents::Part;
 use crate::{Error, Outcome, Result};
 
-/// An existing file is read this much at a time, to be compared.
+/// An object is read this much at a time, to be hashed.
 const CHUNK: u64 = 4 << 20;
 
 pub struct Restore {
@@ -76,26 +76,24 @@ impl Restore {
                 upload.finish().await.map(|()| Outcome::Written).map_err(|error| self.failed(error))
             }
             Sink::Compare(mut hasher, existing) => {
-                let found = self.hash_of(&existing).await?;
+                let found = hash_of(&*self.store, &existing).await.map_err(|error| self.failed(error))?;
                 let same = found == hasher.finish() || source.is_some_and(|original| original.hash == found);
                 if same { Ok(Outcome::AlreadyThere) } else { Err(Error::Differs(self.target.clone())) }
             }
         }
     }
 
-    async fn hash_of(&self, existing: &ObjectMeta) -> Result<Hash> {
-        let mut hasher = Hasher::default();
-        for start in (0..existing.size).step_by(CHUNK as usize) {
-            let chunk =
-                self.store.read(&existing.key, Some(&existing.version), start..existing.size.min(start + CHUNK)).await;
-            hasher.update(&chunk.map_err(|error| self.failed(error))?);
-        }
-        Ok(hasher.finish())
-    }
-
     fn failed(&self, error: logbale_store::Error) -> Error {
         Error::Write { location: self.target.clone(), error }
     }
+}
+
+pub async fn hash_of(store: &dyn Store, object: &ObjectMeta) -> logbale_store::Result<Hash> {
+    let mut hasher = Hasher::default();
+    for start in (0..object.size).step_by(CHUNK as usize) {
+        hasher.update(&store.read(&object.key, Some(&object.version), start..object.size.min(start + CHUNK)).await?);
+    }
+    Ok(hasher.finish())
 }
 
 fn recompress(mut encoder: Recompressor, content: &[u8], last: bool) -> std::io::Result<(Bytes, Option<Recompressor>)> {

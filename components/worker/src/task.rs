@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use logbale_archive::{Block, Entry, Header, Manifest};
-use logbale_catalog::{ArchiveContents, Catalog, Commit, Note, Placed, TaskResult, TaskState};
+use logbale_catalog::{ArchiveContents, Catalog, Commit, Note, TaskResult, TaskState};
 use logbale_runtime::{blocking, joined};
 use logbale_store::{Store, Upload};
 use logbale_task_io::{ArchiveName, ExecutionPolicy, Location, TaskInput, TaskOutput};
@@ -146,15 +146,10 @@ impl Draft<'_> {
         entries: Vec<Entry>,
         flaws: &Flaws,
     ) -> Result<ArchiveContents> {
-        let place = |(index, entry): (usize, &Entry)| Placed {
-            object: self.task.objects[index].id,
-            content_size: entry.content_len(),
-            decoded: entry.source.is_some(),
-        };
-        let objects = self.readable(flaws).zip(&entries).map(place).collect();
         let blocks_size: u64 = blocks.iter().map(|block| u64::from(block.stored_len)).sum();
-        let header = self.header();
-        let tail = blocking(move || Manifest { header, blocks, entries }.to_tail()).await?;
+        let manifest = Manifest { header: self.header(), blocks, entries };
+        let (tail, manifest) = blocking(move || (manifest.to_tail(), manifest)).await;
+        let tail = tail?;
         let size = blocks_size + tail.len() as u64;
         let stored = async {
             upload.write(tail.into()).await?;
@@ -162,7 +157,12 @@ impl Draft<'_> {
             self.store.sync().await
         };
         stored.await.map_err(|error| self.write_error(error))?;
-        Ok(ArchiveContents { name: self.name, size, objects })
+        Ok(ArchiveContents::new(
+            self.name,
+            size,
+            &manifest,
+            self.readable(flaws).map(|index| self.task.objects[index].id),
+        ))
     }
 
     fn note(&self, index: usize, flaw: &Flaw) -> Note {

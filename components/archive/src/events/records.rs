@@ -47,10 +47,14 @@ impl Scanner {
         Self { unstructured, ..Self::default() }
     }
 
-    /// Gives how much of the text has been read. The next text must start with what follows that.
-    pub fn rebase(&mut self) -> usize {
-        self.unclosed_until = self.unclosed_until.saturating_sub(self.at);
-        std::mem::take(&mut self.at)
+    /// How much of the text has been read.
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// Notes that the next text will lack the first `len` bytes of this one, which have been read.
+    pub fn drop_front(&mut self, len: usize) {
+        (self.at, self.unclosed_until) = (self.at - len, self.unclosed_until.saturating_sub(len));
     }
 
     /// The next record. If `more` text is to come, one that may be unfinished is left for it.

@@ -2,13 +2,14 @@
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
 use logbale_query::{Error, Extracted, Outcome, Versions};
 use logbale_store::{Directory, Store};
 use logbale_task_io::StoreRef;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::{exit_code, objects};
@@ -76,16 +77,10 @@ pub async fn run(app: &App, args: Extract) -> Result<ExitCode> {
     let (tally, escapes, bar) =
         (Mutex::new(Tally::default()), FirstFew::default(), progress_bar().with_message("extracting"));
     bar.set_length(extract.content_bytes);
-    extract
-        .run(
-            store,
-            |bytes| bar.inc(bytes),
-            |extracted| tally.lock().expect("nothing panics with it").add(extracted, &escapes),
-        )
-        .await?;
+    extract.run(store, |bytes| bar.inc(bytes), |extracted| tally.lock().add(extracted, &escapes)).await?;
     drop(bar);
 
-    let tally = tally.into_inner().expect("nothing panics with it");
+    let tally = tally.into_inner();
     escapes.tell_rest("keys were escaped");
     if tally.any_differs {
         tell("  hint: extract to an empty place, or give --overwrite");

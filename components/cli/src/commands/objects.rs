@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use futures::TryStreamExt;
-use logbale_query::{Scope, Versions};
+use logbale_query::{Query, Scope, Versions};
 use serde_json::json;
 
 use crate::app::App;
@@ -40,6 +40,11 @@ pub async fn nothing_in(app: &App, scope: &Scope) -> Result<anyhow::Error> {
     ))
 }
 
+/// Fails if `scope` has no objects, since a mistyped name must not pass for a search that found nothing.
+pub async fn require_some(app: &App, query: &Query, scope: &Scope) -> Result<()> {
+    if query.has_any(scope).await? { Ok(()) } else { Err(nothing_in(app, scope).await?) }
+}
+
 pub async fn ls(app: &App, args: Ls) -> Result<ExitCode> {
     if args.prefix.is_none() && !app.has_catalog() {
         tell(format_args!("note: there is no catalog at {}", app.settings.catalog.display()));
@@ -50,7 +55,7 @@ pub async fn ls(app: &App, args: Ls) -> Result<ExitCode> {
     let (mut objects, mut out, mut any) = (query.objects(&scope), stdout(), false);
     while let Some(found) = objects.try_next().await? {
         any = true;
-        let (location, object) = (found.location(), &found.object);
+        let (location, object) = (found.object.location(), &found.object);
         let modified = time(object.meta.modified_ns.div_euclid(1_000_000));
         if args.format.json {
             let name = String::from_utf8(location.to_bytes()).unwrap_or_else(|_| location.to_string());

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod search;
+
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -7,10 +9,12 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::{Parser, Subcommand};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use logbale_task_io::{DatasetName, JobId, ObjectId};
 
-/// Packs logs into small archives that restore byte for byte.
+pub use search::{Grep, Range, Search};
+
+/// Packs logs into small archives that can be searched, and restored byte for byte.
 ///
 /// A location is a local path or s3://bucket/prefix.
 #[derive(Parser)]
@@ -44,7 +48,8 @@ fn threads(text: &str) -> Result<NonZeroU16, &'static str> {
 }
 
 fn span(text: &str) -> Result<SignedDuration, &'static str> {
-    text.parse().map_err(|_| "give a number with a unit, such as 30s, 5m or 2h")
+    let in_hours = |span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours());
+    text.parse().and_then(in_hours).map_err(|_| "give a number with a unit, such as 30s, 5m, 2h or 1d")
 }
 
 #[derive(Subcommand)]
@@ -61,6 +66,23 @@ pub enum Command {
     Ls(Ls),
     /// Print an archived object's content, decoded if it was compressed
     Cat(Cat),
+    /// Print the lines that match a pattern
+    #[command(after_help = "Example:\n  logbale grep -F 7f3c9a --since 2026-01-02 --until 2026-01-03 -C 2")]
+    Grep(Grep),
+    /// Print the records that match a KQL query
+    #[command(after_help = "Examples:\n  logbale search 'level: ERROR AND http.status >= 500' --since 2h\n  \
+        logbale search 'message: \"*timed out*\"' --count-by host")]
+    Search(Search),
+    /// Read archives to their last byte, and check every checksum
+    #[command(
+        after_help = "Examples:\n  logbale verify --against s3://logs/2026\n  logbale verify --sha256 --prefix /var/log/app > SHA256SUMS"
+    )]
+    Verify(Verify),
+    /// Restore a lost catalog from the archives
+    Rebuild(Rebuild),
+    /// Look at datasets, and set their time zone
+    #[command(subcommand)]
+    Datasets(Datasets),
     /// Look at jobs, and cancel or retry them
     #[command(subcommand)]
     Jobs(Jobs),
@@ -137,6 +159,59 @@ pub struct Cat {
     /// A version's id in `ls --all-versions` [default: the newest]
     #[arg(long, value_name = "ID")]
     pub version: Option<ObjectId>,
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// Check what came from this source, then read it, and list its objects that are not archived or differ
+    #[arg(long, value_name = "SOURCE", conflicts_with = "prefix")]
+    pub against: Option<OsString>,
+    /// Check only what came from here
+    #[arg(long, value_name = "SOURCE_PREFIX")]
+    pub prefix: Option<OsString>,
+    /// Print the SHA-256 of each object's newest version, as sha256sum does
+    #[arg(long, conflicts_with_all = ["json", "against"])]
+    pub sha256: bool,
+    /// Take objects that are damaged or missing out of the catalog, so that `compress` archives them again
+    #[arg(long)]
+    pub forget_lost: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Rebuild {
+    /// Where the archives are: what `compress --to` was given, or archives/ in the home
+    pub location: OsString,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Datasets {
+    /// List datasets, with their sizes and the times of their events
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a dataset, its archives, and the fields of its JSON records
+    Show {
+        /// [default: that of --dataset]
+        name: Option<DatasetName>,
+        /// Read every archive whose fields are not yet known, however long that takes
+        #[arg(long)]
+        all_fields: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Change a dataset's settings
+    Set {
+        /// [default: that of --dataset]
+        name: Option<DatasetName>,
+        /// The zone of event times that have no offset, such as Europe/Paris, +02:00 or UTC
+        #[arg(long, allow_hyphen_values = true)]
+        zone: String,
+    },
 }
 
 #[derive(Subcommand)]

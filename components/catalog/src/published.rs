@@ -1,0 +1,195 @@
+//! Reads what is published: archives, and the objects in them.
+
+use logbale_archive::Hash;
+use logbale_archive::events::Times;
+use logbale_task_io::{DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
+
+use crate::sql::{BATCH, Row, Sql, sql};
+use crate::{Catalog, Error, Result};
+
+/// A listing's page. It is large because each is a round trip.
+const OBJECT_PAGE: usize = 10_000;
+
+/// A published archive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Archive {
+    pub id: i64,
+    pub location: Location,
+    pub size: u64,
+    /// Its manifest's objects, and how many of them have their place in it.
+    pub object_count: u64,
+    pub placed_count: u64,
+    pub content_size: u64,
+    pub times: Times,
+    /// Whether its fields have been recorded.
+    pub surveyed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ArchivedObject {
+    pub id: ObjectId,
+    pub store: StoreRef,
+    pub meta: ObjectMeta,
+    pub content_size: u64,
+    /// An [`Archive::id`], and the object's place in that archive's manifest.
+    pub archive: i64,
+    pub ordinal: usize,
+    pub content_hash: Hash,
+    /// The hash of the source's own bytes. It differs from that of the content if they were compressed.
+    pub source_hash: Hash,
+}
+
+impl ArchivedObject {
+    pub fn location(&self) -> Location {
+        Location::new(&self.store, &self.meta.key)
+    }
+}
+
+/// Whether the content of `newer` begins with all of that of `older`.
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub older: ObjectId,
+    pub newer: ObjectId,
+    pub grew: bool,
+}
+
+fn select_archives() -> Sql {
+    sql!(
+        "SELECT a.id, s.name, a.object_key, a.size, a.object_count, a.placed_count, a.content_size, a.first_time,
+            a.last_time, a.times_floating, a.times_unknown, a.surveyed
+        FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.placed_count > 0"
+    )
+}
+
+fn read_archive(row: &mut Row) -> Result<Archive> {
+    Ok(Archive {
+        id: row.get()?,
+        location: row.location()?,
+        size: row.count()?,
+        object_count: row.count()?,
+        placed_count: row.count()?,
+        content_size: row.count()?,
+        times: row.times()?,
+        surveyed: row.flag()?,
+    })
+}
+
+/// `tables` joins objects as `o` and placements as `p`, with the one to go through first.
+fn select_objects(tables: &'static str) -> Sql {
+    sql!("SELECT o.id, s.name, o.object_key, o.version, o.size, o.modified_ns, p.content_size, p.archive_id, p.ordinal, p.hashes FROM")
+        .and(tables, [])
+        .and("CROSS JOIN stores s WHERE s.id = o.store_id AND p.object_id = o.id AND p.archive_id <> 0", [])
+}
+
+fn select_objects_of(dataset: &DatasetName) -> Sql {
+    select_objects("objects o CROSS JOIN placements p")
+        .and("AND p.dataset_id = (SELECT id FROM datasets WHERE name = ?)", [dataset.into()])
+}
+
+fn in_store(sql: Sql, store: &StoreRef) -> Sql {
+    sql.and("AND o.store_id = (SELECT id FROM stores WHERE name = ?)", [store.into()])
+}
+
+fn read_object(row: &mut Row) -> Result<ArchivedObject> {
+    let (id, store, meta, content_size) = (ObjectId(row.get()?), row.store()?, row.meta()?, row.count()?);
+    let (archive, ordinal, hashes) = (row.get()?, row.count()? as usize, row.get::<Vec<u8>>()?);
+    let (content, source) =
+        hashes.first_chunk().zip(hashes.last_chunk()).ok_or(Error::Unreadable("a short hash".to_owned()))?;
+    Ok(ArchivedObject {
+        id,
+        store,
+        meta,
+        content_size,
+        archive,
+        ordinal,
+        content_hash: Hash(*content),
+        source_hash: Hash(*source),
+    })
+}
+
+impl Catalog {
+    /// Every store that the catalog has heard of.
+    pub async fn stores(&self) -> Result<Vec<StoreRef>> {
+        self.read(|| sql!("SELECT name FROM stores ORDER BY name"), Row::store).await
+    }
+
+    pub async fn archive(&self, id: i64) -> Result<Option<Archive>> {
+        Ok(self.read(|| select_archives().and("AND a.id = ?", [id.into()]), read_archive).await?.pop())
+    }
+
+    /// A page of the dataset's archives whose ids are above `after`.
+    pub async fn archives(&self, dataset: &DatasetName, after: i64) -> Result<Vec<Archive>> {
+        let rest = "AND a.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.id > ? ORDER BY a.id LIMIT ?";
+        self.read(|| select_archives().and(rest, [dataset.into(), after.into(), BATCH.into()]), read_archive).await
+    }
+
+    /// The objects that have their place in the archive `id`, in its order.
+    pub async fn objects_in(&self, id: i64) -> Result<Vec<ArchivedObject>> {
+        let select = || {
+            select_objects("placements p CROSS JOIN objects o")
+                .and("AND p.archive_id = ? ORDER BY p.ordinal", [id.into()])
+        };
+        self.read(select, read_object).await
+    }
+
+    /// A page of the dataset's objects that `scope` covers, by key and then by version.
+    pub async fn archived_objects(
+        &self,
+        dataset: &DatasetName,
+        scope: &Location,
+        after: Option<&ObjectMeta>,
+    ) -> Result<Vec<ArchivedObject>> {
+        let directory = scope.key.as_directory();
+        // In byte order, `0` follows `/`.
+        let end = directory.split_last().map_or(vec![0xff; Key::MAX_LEN + 1], |(_, name)| [name, b"0"].concat());
+        let (key, version) = after.map_or((&scope.key, ""), |meta| (&meta.key, &meta.version));
+        let select = || {
+            in_store(select_objects_of(dataset), &scope.store)
+                .and("AND o.object_key >= ? AND o.object_key < ?", [key.into(), end.clone().into()])
+                .and("AND (o.object_key > ? OR o.version > ?)", [key.into(), version.into()])
+                .and("AND (o.object_key = ? OR o.object_key >= ?)", [(&scope.key).into(), (&directory).into()])
+                .and("ORDER BY o.object_key, o.version LIMIT ?", [OBJECT_PAGE.into()])
+        };
+        self.read(select, read_object).await
+    }
+
+    /// Every version that the dataset has of `keys`.
+    pub async fn versions_of(
+        &self,
+        dataset: &DatasetName,
+        store: &StoreRef,
+        keys: &[&Key],
+    ) -> Result<Vec<ArchivedObject>> {
+        let mut versions = Vec::new();
+        for batch in keys.chunks(BATCH) {
+            let select = || {
+                in_store(select_objects_of(dataset), store).and("AND o.object_key IN", []).list(batch.iter().copied())
+            };
+            versions.extend(self.read(select, read_object).await?);
+        }
+        Ok(versions)
+    }
+
+    /// The dataset's objects whose keys may have other versions, by key and then oldest first.
+    pub async fn objects_with_siblings(&self, dataset: &DatasetName) -> Result<Vec<ArchivedObject>> {
+        let rest = "AND o.has_siblings = 1 ORDER BY o.store_id, o.object_key, o.modified_ns, o.id";
+        self.read(|| select_objects_of(dataset).and(rest, []), read_object).await
+    }
+
+    pub async fn growths(&self) -> Result<Vec<Growth>> {
+        let read =
+            |row: &mut Row| Ok(Growth { older: ObjectId(row.get()?), newer: ObjectId(row.get()?), grew: row.flag()? });
+        self.read(|| sql!("SELECT older_id, newer_id, grew FROM growths"), read).await
+    }
+
+    pub async fn add_growths(&self, growths: &[Growth]) -> Result<()> {
+        for batch in growths.chunks(BATCH) {
+            let rows = || batch.iter().map(|growth| [growth.older.into(), growth.newer.into(), growth.grew.into()]);
+            self.write(|| {
+                sql!("INSERT INTO growths (older_id, newer_id, grew)").values(rows()).and("<ignore duplicates>", [])
+            })
+            .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! `logbale datasets`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use futures::TryStreamExt;
+use logbale_archive::events::Times;
+use logbale_catalog::{Dataset, MAX_FIELDS};
+use logbale_query::Scope;
+use logbale_query::search::zone_named;
+use logbale_task_io::{DatasetName, Key};
+use serde_json::{Value, json};
+use tabwriter::TabWriter;
+
+use super::objects::nothing_in;
+use crate::app::App;
+use crate::args::{Datasets, Format};
+use crate::output::{count, size, stdout, tell, time, write_json};
+use crate::problem::usage;
+
+/// How many bytes of logs one `show` reads for their fields.
+const SURVEY_BUDGET: u64 = 500_000_000;
+
+pub async fn run(app: &App, command: Datasets) -> Result<ExitCode> {
+    match command {
+        Datasets::List { .. } if !app.has_catalog() => {}
+        Datasets::List { format } => list(app, format).await?,
+        Datasets::Show { name, all_fields, format } => show(app, &named(app, name).await?, all_fields, format).await?,
+        Datasets::Set { name, zone } => {
+            zone_named(&zone).map_err(usage)?;
+            app.catalog().await?.set_zone(&named(app, name).await?.name, &zone).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn named(app: &App, name: Option<DatasetName>) -> Result<Dataset> {
+    let name = name.unwrap_or_else(|| app.settings.dataset.clone());
+    match app.catalog().await?.datasets().await?.into_iter().find(|dataset| dataset.name == name) {
+        Some(dataset) => Ok(dataset),
+        None => Err(nothing_in(app, &Scope { dataset: name, ..Scope::default() }).await?),
+    }
+}
+
+fn ratio(content_size: u64, size: u64) -> f64 {
+    (10.0 * content_size as f64 / size.max(1) as f64).round() / 10.0
+}
+
+fn sizes_json(content_size: u64, size: u64, times: &Times) -> Value {
+    let (first, last) = times.range.map(|(first, last)| (time(first / 1000), time(last / 1000))).unzip();
+    json!({ "uncompressed_bytes": content_size, "compressed_bytes": size, "ratio": ratio(content_size, size), "first_event": first, "last_event": last })
+}
+
+const SIZE_COLUMNS: &str = "OBJECTS\tLOGS\tSTORED\tRATIO\tFIRST EVENT\tLAST EVENT";
+
+fn size_cells(objects: u64, content_size: u64, stored: u64, times: &Times) -> String {
+    let events =
+        times.range.map_or("-\t-".to_owned(), |(first, last)| format!("{}\t{}", time(first / 1000), time(last / 1000)));
+    format!("{objects}\t{}\t{}\t{:.1}\t{events}", size(content_size), size(stored), ratio(content_size, stored))
+}
+
+fn dataset_json(dataset: &Dataset) -> Value {
+    let mut row = sizes_json(dataset.content_size, dataset.size, &dataset.times);
+    (row["dataset"], row["zone"]) = (dataset.name.as_str().into(), dataset.zone.as_deref().unwrap_or("UTC").into());
+    (row["archives"], row["objects"]) = (dataset.archives.into(), dataset.objects.into());
+    row
+}
+
+fn write_table(out: &mut impl Write, datasets: &[Dataset]) -> Result<()> {
+    writeln!(out, "DATASET\tARCHIVES\t{SIZE_COLUMNS}\tZONE")?;
+    for Dataset { name, zone, archives, objects, content_size, size, times } in datasets {
+        writeln!(
+            out,
+            "{name}\t{archives}\t{}\t{}",
+            size_cells(*objects, *content_size, *size, times),
+            zone.as_deref().unwrap_or("UTC")
+        )?;
+    }
+    Ok(())
+}
+
+async fn list(app: &App, format: Format) -> Result<()> {
+    let (datasets, mut out) = (app.catalog().await?.datasets().await?, TabWriter::new(stdout()));
+    if format.json {
+        datasets.iter().try_for_each(|dataset| write_json(&mut out, &dataset_json(dataset)))?;
+    } else {
+        write_table(&mut out, &datasets)?;
+    }
+    Ok(out.flush()?)
+}
+
+async fn show(app: &App, dataset: &Dataset, all_fields: bool, format: Format) -> Result<()> {
+    let query = app.query().await?;
+    let unsurveyed = query.survey_fields(&dataset.name, if all_fields { u64::MAX } else { SURVEY_BUDGET }).await?;
+    let (fields, archives) =
+        (query.catalog.fields(&dataset.name).await?, query.archives(&dataset.name).try_collect::<Vec<_>>().await?);
+    let by_path = fields.chunk_by(|left, right| left.path == right.path);
+    let by_path = by_path.map(|kinds| {
+        (Key(kinds[0].path.clone()).to_string(), kinds.iter().map(|field| field.kind.as_str()).collect::<Vec<_>>())
+    });
+    let mut out = TabWriter::new(stdout());
+    if format.json {
+        let mut row = dataset_json(dataset);
+        row["fields"] = by_path.collect();
+        row["archives_unsurveyed"] = unsurveyed.into();
+        row["archive_list"] = (archives.iter())
+            .map(|archive| {
+                let mut row = sizes_json(archive.content_size, archive.size, &archive.times);
+                (row["location"], row["objects"]) = (app.show(&archive.location).into(), archive.placed_count.into());
+                row
+            })
+            .collect();
+        write_json(&mut out, &row)?;
+    } else {
+        write_table(&mut out, std::slice::from_ref(dataset))?;
+        writeln!(out, "\n{SIZE_COLUMNS}\tARCHIVE")?;
+        for archive in &archives {
+            writeln!(
+                out,
+                "{}\t{}",
+                size_cells(archive.placed_count, archive.content_size, archive.size, &archive.times),
+                app.show(&archive.location)
+            )?;
+        }
+        write!(out, "{}", if fields.is_empty() { "" } else { "\nTYPES\tFIELD\n" })?;
+        by_path.into_iter().try_for_each(|(path, kinds)| writeln!(out, "{}\t{path}", kinds.join(", ")))?;
+    }
+    out.flush()?;
+    if unsurveyed > 0 {
+        tell(format_args!(
+            "note: the fields of {} have not been read; --all-fields reads them",
+            count(unsurveyed as u64, "archive")
+        ));
+    }
+    if fields.len() >= MAX_FIELDS {
+        tell(format_args!("note: fields past the first {MAX_FIELDS} are not listed, and can be searched all the same"));
+    }
+    Ok(())
+}

@@ -1,0 +1,266 @@
+//! `logbale grep` and `logbale search`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use clap::ColorChoice;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Span, Timestamp, ZonedDateTime, civil};
+use logbale_query::search::{
+    FieldPath, Grep, GrepOptions, Hit, Kql, Line, Pattern, Reader, RecordSearch, Window, zone_named,
+};
+use logbale_query::{Error, Query, Scope, Versions};
+use logbale_task_io::Key;
+use parking_lot::Mutex;
+
+use super::objects;
+use crate::app::App;
+use crate::args::{self, Range};
+use crate::output::{count, tell};
+use crate::problem::usage;
+
+/// Counting by a key that is an id would fill the memory.
+const MAX_GROUPS: usize = 10_000_000;
+
+// The colours of GNU grep.
+const OBJECT: &str = "\x1b[35m";
+const NUMBER: &str = "\x1b[32m";
+const MATCH: &str = "\x1b[1;31m";
+const PLAIN: &str = "\x1b[0m";
+
+/// A search that is ready to run.
+struct Prepared {
+    query: Query,
+    scope: Scope,
+    window: Window,
+    out: Output,
+}
+
+/// Shared with the reader, which writes from another thread.
+type Output = Arc<Mutex<BufWriter<Stdout>>>;
+
+fn moment(flag: &str, text: Option<&str>, zone: &TimeZone) -> Result<Option<Timestamp>> {
+    let parse = |text: &str| {
+        (text.parse::<Timestamp>())
+            .or_else(|_| zone.to_timestamp(text.parse::<civil::DateTime>()?))
+            .or_else(|_| Ok::<_, jiff::Error>(ZonedDateTime::new(Timestamp::now(), zone.clone()).checked_sub(text.parse::<Span>()?.abs())?.timestamp()))
+            .map_err(|_| usage(format!("{flag} {text:?} is not a time; give one like 2026-01-02, \"2026-01-02 15:04\", 2026-01-02T15:04:05Z or 2h")))
+    };
+    text.map(str::trim).map(parse).transpose()
+}
+
+impl Prepared {
+    async fn new(app: &App, range: &Range) -> Result<Self> {
+        let (query, scope) = (app.query().await?, objects::scope(app, range.prefix.as_deref(), Versions::All).await?);
+        objects::require_some(app, &query, &scope).await?;
+        let zone = query.catalog.zone(&scope.dataset).await?.map_or(Ok(TimeZone::UTC), |name| zone_named(&name))?;
+        let (since, until) =
+            (moment("--since", range.since.as_deref(), &zone)?, moment("--until", range.until.as_deref(), &zone)?);
+        if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
+            return Err(usage(format!("no time is both since {since} and before {until}")));
+        }
+        Ok(Self {
+            query,
+            scope,
+            window: Window { since, until, zone },
+            out: Arc::new(Mutex::new(BufWriter::with_capacity(64 << 10, io::stdout()))),
+        })
+    }
+
+    /// Runs `reader`. Its output is flushed as it goes, so that a rare hit shows when it is found.
+    async fn scan<R: Reader>(&self, reader: R) -> Result<(R, Vec<Error>)> {
+        let flush = async {
+            loop {
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+                let out = self.out.clone();
+                if let Err(error) = logbale_runtime::blocking(move || out.lock().flush()).await {
+                    return error;
+                }
+            }
+        };
+        tokio::select! {
+            scanned = self.query.scan(&self.scope.dataset, self.scope.source.clone(), &self.window, reader) => match scanned {
+                Err(Error::Output(error)) => Err(io::Error::new(error.kind(), error).into()),
+                scanned => Ok(scanned.map(|scanned| (scanned.reader, scanned.failures))?),
+            },
+            error = flush => Err(error.into()),
+        }
+    }
+
+    /// Ends as grep does: 0 if anything was found, 1 if not, and 2 if anything could not be searched.
+    fn finish(
+        &self,
+        found: u64,
+        of_unknown_time: Option<String>,
+        failures: &[impl std::fmt::Display],
+    ) -> Result<ExitCode> {
+        let flushed = self.out.lock().flush();
+        of_unknown_time.inspect(|what| tell(format_args!("note: {what} of unknown time included")));
+        failures.iter().for_each(|error| tell(format_args!("error: {error}")));
+        if !failures.is_empty() {
+            tell(
+                "  hint: the results are incomplete; `logbale verify` lists the objects that a damaged archive affects",
+            );
+            return Ok(2.into());
+        }
+        flushed?;
+        Ok(super::exit_code(found > 0))
+    }
+}
+
+struct LinePrinter {
+    /// Set if matches are to be coloured.
+    colours: Option<Pattern>,
+    names: bool,
+    separates_groups: bool,
+    /// The current object, as it is printed. It is empty before the first.
+    object: String,
+}
+
+impl LinePrinter {
+    fn print(&mut self, out: &mut impl Write, line: &Line<'_>) -> io::Result<()> {
+        if self.separates_groups && !line.adjoins && !self.object.is_empty() {
+            writeln!(out, "--")?;
+        }
+        if line.opens_object {
+            self.object = line.object.to_string();
+        }
+        let (object, number, mark) = (&self.object, line.number, if line.selected { ':' } else { '-' });
+        match &self.colours {
+            _ if !self.names => {}
+            Some(_) => write!(out, "{OBJECT}{object}{PLAIN}{mark}{NUMBER}{number}{PLAIN}{mark}")?,
+            None => write!(out, "{object}{mark}{number}{mark}")?,
+        }
+        let mut done = 0;
+        for found in self.colours.iter().flat_map(|pattern| pattern.matches(line.text)) {
+            let parts = [&line.text[done..found.start], MATCH.as_bytes(), &line.text[found.clone()], PLAIN.as_bytes()];
+            parts.iter().try_for_each(|part| out.write_all(part))?;
+            done = found.end;
+        }
+        out.write_all(&line.text[done..])?;
+        out.write_all(b"\n")
+    }
+}
+
+pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
+    let (counts, lists) = (args.count, args.files_with_matches);
+    let context = |side: Option<usize>| side.or(args.context).filter(|_| !counts && !lists).unwrap_or(0);
+    let options = GrepOptions {
+        fixed_strings: args.fixed_strings,
+        ignore_case: args.ignore_case,
+        whole_words: args.word_regexp,
+        whole_lines: args.line_regexp,
+        invert: args.invert_match,
+        max_count: if lists { Some(args.max_count.unwrap_or(1).min(1)) } else { args.max_count },
+        before: context(args.before_context),
+        after: context(args.after_context),
+    };
+    let pattern =
+        Pattern::new(&args.pattern.into_iter().chain(args.patterns).collect::<Vec<_>>(), options).map_err(usage)?;
+    let coloured = match args.color {
+        ColorChoice::Auto => {
+            io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+        }
+        choice => choice == ColorChoice::Always,
+    };
+    let mut printer = LinePrinter {
+        colours: coloured.then(|| pattern.clone()),
+        names: !args.no_filename,
+        separates_groups: options.before + options.after > 0,
+        object: String::new(),
+    };
+    let prepared = Prepared::new(app, &args.range).await?;
+    let (out, mut listed) = (prepared.out.clone(), std::collections::HashSet::new());
+    let emit = move |line: Line<'_>| match () {
+        () if counts => Ok(()),
+        // Several versions of an object are one name.
+        () if lists && !listed.insert(line.object.clone()) => Ok(()),
+        () if lists => writeln!(out.lock(), "{}", line.object),
+        () => printer.print(&mut *out.lock(), &line),
+    };
+    let (grep, failures) = prepared.scan(Grep::new(pattern, prepared.window.clone(), emit)).await?;
+    if counts {
+        writeln!(prepared.out.lock(), "{}", grep.selected)?;
+    }
+    prepared.finish(grep.selected, (grep.of_unknown_time > 0).then(|| count(grep.of_unknown_time, "line")), &failures)
+}
+
+enum Tally {
+    Records(Output),
+    Total,
+    ByKey(FieldPath, HashMap<Vec<u8>, u64>),
+    /// By the start of a span, in microseconds.
+    ByTime(i64, BTreeMap<Option<i64>, u64>),
+}
+
+impl Tally {
+    fn add(&mut self, hit: &Hit<'_>) -> io::Result<()> {
+        match self {
+            Self::Records(out) => {
+                let mut out = out.lock();
+                return hit.on_one_line().chain([&b"\n"[..]]).try_for_each(|part| out.write_all(part));
+            }
+            Self::Total => {}
+            Self::ByKey(_, groups) if groups.len() > MAX_GROUPS => {
+                return Err(io::Error::other(format!("the key has over {MAX_GROUPS} values")));
+            }
+            Self::ByKey(path, groups) => {
+                hit.values(path).into_iter().for_each(|value| *groups.entry(value).or_default() += 1)
+            }
+            Self::ByTime(span, groups) => {
+                *groups.entry(hit.time.map(|time| time.as_microsecond().div_euclid(*span) * *span)).or_default() += 1
+            }
+        }
+        Ok(())
+    }
+
+    fn print(&self, out: &mut impl Write, total: u64) -> io::Result<()> {
+        match self {
+            Self::Records(_) => Ok(()),
+            Self::Total => writeln!(out, "{total}"),
+            Self::ByKey(_, groups) => {
+                let mut groups: Vec<_> = groups.iter().collect();
+                groups.sort_by_key(|&(value, count)| (std::cmp::Reverse(count), value));
+                groups.into_iter().try_for_each(|(value, count)| writeln!(out, "{count}\t{}", Key(value.clone())))
+            }
+            Self::ByTime(_, groups) => groups.iter().try_for_each(|(start, count)| {
+                match start.and_then(|start| Timestamp::from_microsecond(start).ok()) {
+                    Some(start) => writeln!(out, "{count}\t{start}"),
+                    None => writeln!(out, "{count}\tunknown"),
+                }
+            }),
+        }
+    }
+}
+
+pub async fn search(app: &App, args: args::Search) -> Result<ExitCode> {
+    let kql = Kql::new(&args.query, args.ignore_case).map_err(usage)?;
+    let prepared = Prepared::new(app, &args.range).await?;
+    let tally = match (&args.count_by, args.count_by_time) {
+        (Some(key), _) => Tally::ByKey(key.parse().map_err(usage)?, HashMap::new()),
+        (_, Some(span)) if span < SignedDuration::from_millis(1) => bail!("--count-by-time must be at least 1ms"),
+        (_, Some(span)) => Tally::ByTime(span.as_micros().try_into()?, BTreeMap::new()),
+        _ if args.count => Tally::Total,
+        _ => Tally::Records(prepared.out.clone()),
+    };
+    let tally = Arc::new(Mutex::new(tally));
+    let shared = tally.clone();
+    let reader = RecordSearch::new(kql, prepared.window.clone(), args.count_by_time.is_some(), move |hit: Hit<'_>| {
+        shared.lock().add(&hit)
+    });
+    let (search, failures) = prepared.scan(reader).await?;
+    tally.lock().print(&mut *prepared.out.lock(), search.matched)?;
+    let mut failures: Vec<_> = failures.iter().map(Error::to_string).collect();
+    failures.extend(
+        (search.too_deep > 0)
+            .then(|| format!("{} nested too deep to be searched to the bottom", count(search.too_deep, "record"))),
+    );
+    prepared.finish(
+        search.matched,
+        (search.of_unknown_time > 0).then(|| count(search.of_unknown_time, "record")),
+        &failures,
+    )
+}

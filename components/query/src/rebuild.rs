@@ -1,0 +1,77 @@
+//! Restores a catalog from the archives alone.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use logbale_catalog::{Adoption, FoundArchive};
+use logbale_store::{ErrorKind, Listed};
+use logbale_task_io::{ArchiveName, Location};
+
+use crate::{Error, Query, Result};
+
+const ARCHIVES_AHEAD: usize = 16;
+
+impl Query {
+    /// Takes the archives under `root` into the catalog, and reports on each.
+    ///
+    /// Marked archives go first, newest first. So an unmarked one, which was perhaps never
+    /// published, gives only the objects that are held nowhere else.
+    pub async fn rebuild(&self, root: &Location, mut report: impl FnMut(Result<Adoption>)) -> Result<()> {
+        if let Some(job) = self.catalog.unfinished_jobs().await?.first() {
+            return Err(Error::Unfinished(job.id));
+        }
+        let failed = |location: &Location, error| Error::List { location: location.clone(), error };
+        let store = self.stores.open(&root.store).await.map_err(|error| failed(root, error))?;
+        let (mut pages, mut archives, mut markers) = (store.list(&root.key), Vec::new(), HashSet::new());
+        while let Some(page) = pages.try_next().await.map_err(|error| failed(root, error))? {
+            for listed in page {
+                match listed {
+                    Listed::Object(meta) => match ArchiveName::of_file(meta.key.file_name()) {
+                        Some(_) if meta.key.ends_with(ArchiveName::MARKER_SUFFIX.as_bytes()) => {
+                            markers.extend([meta.key]);
+                        }
+                        Some(name) => archives.push((name, meta)),
+                        None => {}
+                    },
+                    Listed::Unreadable { key, reason } => {
+                        report(Err(failed(
+                            &Location::new(&root.store, &key),
+                            logbale_store::Error::new(ErrorKind::Other, reason),
+                        )));
+                    }
+                    Listed::Skipped { .. } => {}
+                }
+            }
+        }
+        let mut archives: Vec<_> = archives
+            .into_iter()
+            .map(|(name, meta)| (markers.remove(&meta.key.with_suffix(ArchiveName::MARKER_SUFFIX)), name, meta))
+            .collect();
+        archives.sort_by_key(|(marked, _, meta)| Reverse((*marked, meta.modified_ns)));
+        for marker in markers {
+            report(Err(Error::LoneMarker(Location::new(&root.store, &marker))));
+        }
+        let open = async |(marked, name, meta): (bool, ArchiveName, logbale_task_io::ObjectMeta)| {
+            let location = Location::new(&root.store, &meta.key);
+            (self.open_at(location.clone(), meta.size).await, location, meta.size, marked, name)
+        };
+        let mut opened = stream::iter(archives).map(|archive| open(archive)).buffered(ARCHIVES_AHEAD);
+        while let Some((archive, location, size, marked, name)) = opened.next().await {
+            report(match archive {
+                Ok(archive) => Ok(self
+                    .catalog
+                    .adopt_archive(&FoundArchive {
+                        name,
+                        location: &location,
+                        size,
+                        marked,
+                        manifest: &archive.manifest,
+                    })
+                    .await?),
+                Err(error) => Err(error),
+            });
+        }
+        Ok(())
+    }
+}

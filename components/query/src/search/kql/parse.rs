@@ -1,0 +1,275 @@
+//! Reads a query.
+
+use std::cmp::Ordering::{Equal, Greater, Less};
+use std::fmt;
+
+use super::glob::{Glob, Unit};
+use super::{Expression, FieldPath, Number, Step, Test};
+use crate::search::{MAX_QUERY_DEPTH, MAX_QUERY_LEN};
+
+/// Each step of a path is a bit in a set.
+const MAX_STEPS: usize = 63;
+/// How many characters an error shows on each side of its place.
+const SHOWN: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SyntaxError {
+    pub cause: String,
+    /// How many characters come before the place.
+    pub column: usize,
+    query: String,
+}
+
+impl std::error::Error for SyntaxError {}
+
+impl fmt::Display for SyntaxError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = self.query.chars().skip(self.column.saturating_sub(SHOWN)).take(2 * SHOWN);
+        let shown: String = shown.map(|character| if character.is_control() { ' ' } else { character }).collect();
+        write!(
+            formatter,
+            "{}, at character {}\n  {shown}\n  {:>3$}",
+            self.cause,
+            self.column + 1,
+            "^",
+            self.column.min(SHOWN) + 1
+        )
+    }
+}
+
+type Result<T> = std::result::Result<T, SyntaxError>;
+
+struct Parser<'a> {
+    text: &'a str,
+    at: usize,
+    depth: u32,
+    ignore_case: bool,
+}
+
+/// A key or a value, and where it starts.
+struct Word {
+    units: Vec<Unit>,
+    at: usize,
+}
+
+/// What a group's terms are about.
+#[derive(Clone, Copy)]
+enum Within<'a> {
+    /// Fields below this path.
+    Fields(&'a FieldPath),
+    /// Values of this path.
+    Values(&'a FieldPath),
+}
+
+pub fn query(text: &str, ignore_case: bool) -> Result<Expression> {
+    let mut parser = Parser { text, at: 0, depth: 0, ignore_case };
+    if text.len() > MAX_QUERY_LEN {
+        return Err(
+            parser.error_at(text.floor_char_boundary(MAX_QUERY_LEN), format!("a query may have {MAX_QUERY_LEN} bytes"))
+        );
+    }
+    let expression = parser.any(Within::Fields(&FieldPath::default()))?;
+    parser.close("")?;
+    Ok(expression)
+}
+
+/// The whole of `text` is the path, so it needs no quotes.
+pub fn path(text: &str) -> Result<FieldPath> {
+    let mut parser = Parser { text, at: 0, depth: 0, ignore_case: false };
+    let units = parser.units(|_| false)?;
+    parser.path(&FieldPath::default(), &Word { units, at: 0 })
+}
+
+fn ends_word(character: char) -> bool {
+    character.is_whitespace() || "():<>{}\"".contains(character)
+}
+
+impl Parser<'_> {
+    fn error_at(&self, at: usize, cause: impl Into<String>) -> SyntaxError {
+        SyntaxError { cause: cause.into(), column: self.text[..at].chars().count(), query: self.text.to_owned() }
+    }
+
+    /// What is left, after any space.
+    fn rest(&mut self) -> &str {
+        self.at = self.text.len() - self.text[self.at..].trim_start().len();
+        &self.text[self.at..]
+    }
+
+    fn take(&mut self, token: &str) -> bool {
+        let found = self.rest().starts_with(token);
+        self.at += if found { token.len() } else { 0 };
+        found
+    }
+
+    fn is_at_keyword(&mut self, keyword: &str) -> bool {
+        self.rest().split_at_checked(keyword.len()).is_some_and(|(word, after)| {
+            word.eq_ignore_ascii_case(keyword) && after.chars().next().is_none_or(|next| next != ':' && ends_word(next))
+        })
+    }
+
+    fn take_keyword(&mut self, keyword: &str) -> bool {
+        let found = self.is_at_keyword(keyword);
+        self.at += if found { keyword.len() } else { 0 };
+        found
+    }
+
+    /// Takes what ends a group. The query's own end is `""`.
+    fn close(&mut self, closer: &str) -> Result<()> {
+        if if closer.is_empty() { self.rest().is_empty() } else { self.take(closer) } {
+            return Ok(());
+        }
+        let cause = match self.rest().chars().next() {
+            None => format!("expected `{closer}`"),
+            Some(stray @ (')' | '}')) => format!("this `{stray}` closes nothing"),
+            Some(_) => "expected AND or OR; put quotes around a value that has spaces or any of ():<>{}".to_owned(),
+        };
+        Err(self.error_at(self.at, cause))
+    }
+
+    fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expression>) -> Result<Expression> {
+        if self.depth == MAX_QUERY_DEPTH {
+            return Err(self.error_at(self.at, format!("a query may nest {MAX_QUERY_DEPTH} deep")));
+        }
+        self.depth += 1;
+        let expression = parse(self);
+        self.depth -= 1;
+        expression
+    }
+
+    fn group(&mut self, within: Within<'_>, closer: &str) -> Result<Expression> {
+        let expression = self.nested(|parser| parser.any(within))?;
+        self.close(closer).map(|()| expression)
+    }
+
+    fn any(&mut self, within: Within<'_>) -> Result<Expression> {
+        self.joined_by("or", |parser| parser.joined_by("and", |parser| parser.term(within)).map(Expression::All))
+            .map(Expression::Any)
+    }
+
+    fn joined_by(
+        &mut self,
+        keyword: &str,
+        mut part: impl FnMut(&mut Self) -> Result<Expression>,
+    ) -> Result<Vec<Expression>> {
+        let mut parts = vec![part(self)?];
+        while self.take_keyword(keyword) {
+            parts.push(part(self)?);
+        }
+        Ok(parts)
+    }
+
+    fn term(&mut self, within: Within<'_>) -> Result<Expression> {
+        if self.take_keyword("not") {
+            return Ok(Expression::Not(self.nested(|parser| parser.term(within))?.into()));
+        }
+        if self.take("(") {
+            return self.group(within, ")");
+        }
+        let (word, parent) = match (self.word()?, within) {
+            (word, Within::Values(path)) => return self.equals(path.clone(), &word),
+            (word, Within::Fields(parent)) => (word, parent),
+        };
+        let comparisons = [("<=", [Less, Equal]), (">=", [Greater, Equal]), ("<", [Less; 2]), (">", [Greater; 2])];
+        if let Some((_, orders)) = comparisons.into_iter().find(|(sign, _)| self.take(sign)) {
+            let (path, bound) = (self.path(parent, &word)?, self.word()?);
+            let number = Number::parse(self.glob(&bound.units, bound.at, false)?.text())
+                .ok_or_else(|| self.error_at(bound.at, "expected a number"))?;
+            return Ok(Expression::Field(path, Test::Compares(number, orders)));
+        }
+        if !self.take(":") {
+            return self.equals(self.path(parent, &Word { units: vec![Unit::AnyRun], at: word.at })?, &word);
+        }
+        let path = self.path(parent, &word)?;
+        if self.take("(") {
+            self.group(Within::Values(&path), ")")
+        } else if self.take("{") {
+            self.group(Within::Fields(&path), "}")
+        } else {
+            self.word().and_then(|value| self.equals(path, &value))
+        }
+    }
+
+    fn equals(&self, path: FieldPath, value: &Word) -> Result<Expression> {
+        if value.units == [Unit::AnyRun] {
+            return Ok(Expression::Field(path, Test::Exists));
+        }
+        let glob = self.glob(&value.units, value.at, self.ignore_case)?;
+        let number = Number::parse(glob.text());
+        Ok(Expression::Field(path, Test::Equals(glob, number)))
+    }
+
+    fn glob(&self, units: &[Unit], at: usize, ignore_case: bool) -> Result<Glob> {
+        Glob::new(units, ignore_case).map_err(|_| self.error_at(at, "this has too many wildcards"))
+    }
+
+    fn path(&self, parent: &FieldPath, key: &Word) -> Result<FieldPath> {
+        let mut steps = parent.0.clone();
+        for units in key.units.split(|&unit| unit == Unit::Character('.')) {
+            if steps.len() == MAX_STEPS {
+                return Err(self.error_at(key.at, format!("a path may have {MAX_STEPS} keys")));
+            }
+            steps.push(if units == [Unit::AnyRun] {
+                Step::AnyDepth
+            } else {
+                Step::Key(self.glob(units, key.at, false)?)
+            });
+        }
+        Ok(FieldPath(steps))
+    }
+
+    fn word(&mut self) -> Result<Word> {
+        let is_keyword = self.is_at_keyword("and") || self.is_at_keyword("or") || self.is_at_keyword("not");
+        let at = self.at;
+        if self.take("\"") {
+            let units = self.units(|character| character == '"')?;
+            return if self.take("\"") {
+                Ok(Word { units, at })
+            } else {
+                Err(self.error_at(at, "this quote is never closed"))
+            };
+        }
+        let units = self.units(ends_word)?;
+        if units.is_empty() || is_keyword {
+            Err(self.error_at(at, "expected a key or a value"))
+        } else {
+            Ok(Word { units, at })
+        }
+    }
+
+    fn units(&mut self, ends: impl Fn(char) -> bool) -> Result<Vec<Unit>> {
+        let mut units = Vec::new();
+        while let Some(character) = self.text[self.at..].chars().next().filter(|&character| !ends(character)) {
+            self.at += character.len_utf8();
+            units.push(match character {
+                '*' => Unit::AnyRun,
+                '?' => Unit::AnyOne,
+                '\\' => Unit::Character(self.escaped()?),
+                _ => Unit::Character(character),
+            });
+        }
+        Ok(units)
+    }
+
+    /// The character that a backslash and what follows it stand for.
+    fn escaped(&mut self) -> Result<char> {
+        let (start, rest) = (self.at - 1, &self.text[self.at..]);
+        let (character, len) = match rest.chars().next() {
+            Some(letter) if letter.is_ascii_alphanumeric() => {
+                // JSON's own escapes, the longest being a pair of surrogates.
+                let as_json = |len: usize| {
+                    serde_json::from_str::<char>(&format!("\"\\{}\"", rest.get(..len)?))
+                        .ok()
+                        .map(|character| (character, len))
+                };
+                [1, 5, 11]
+                    .into_iter()
+                    .find_map(as_json)
+                    .ok_or_else(|| self.error_at(start, "this is no escape; write `\\\\` for a backslash"))?
+            }
+            Some(other) => (other, other.len_utf8()),
+            None => return Err(self.error_at(start, "nothing follows this backslash")),
+        };
+        self.at += len;
+        Ok(character)
+    }
+}

@@ -1,0 +1,65 @@
+//! Searches: a scan hands the text of the blocks that may match to a reader, which finds what does.
+
+mod fields;
+mod grep;
+mod growth;
+mod kql;
+mod need;
+mod plan;
+mod records;
+mod scan;
+mod window;
+
+use std::io;
+
+pub use grep::{Grep, GrepOptions, Line, Pattern};
+pub use kql::{FieldPath, Kql, SyntaxError};
+use logbale_archive::Header;
+use logbale_task_io::Location;
+pub use records::{Hit, RecordSearch};
+pub use scan::Scanned;
+pub use window::{Window, zone_named};
+
+use need::Need;
+
+/// A query may be this many bytes long, and nest this deep.
+pub const MAX_QUERY_LEN: usize = 64 << 10;
+pub const MAX_QUERY_DEPTH: u32 = 64;
+
+/// What a reader asks of a scan.
+pub struct Demands {
+    /// What a block must hold to be worth decoding.
+    need: Need,
+    /// Whether it reads records, which may span lines.
+    records: bool,
+    /// Whether it needs their times.
+    times: bool,
+    /// Whether it needs the lines before a block that may match.
+    lines_before: bool,
+}
+
+/// Where a reader's next text comes from.
+pub struct Source<'a> {
+    location: Location,
+    header: &'a Header,
+    modified_ns: i64,
+    lines_before: u64,
+    /// Whether the reader's last text came from earlier in the same object.
+    resumed: bool,
+}
+
+/// Reads objects' text in order. It runs where it may block.
+pub trait Reader: Send + 'static {
+    fn demands(&self) -> Demands;
+
+    fn start(&mut self, source: Source<'_>);
+
+    /// Gives how much of `text` it is done with. That is all of it, unless `more` follows in which
+    /// the last line or record may go on. The rest then comes again.
+    fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize>;
+
+    /// Whether it needs the text that follows, even if that cannot match.
+    fn wants_next(&self) -> bool {
+        false
+    }
+}

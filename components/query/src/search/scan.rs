@@ -1,0 +1,226 @@
+//! Decodes the blocks that a search needs on all cores, and feeds their text to its reader in order.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use logbale_archive::{Sieve, Start};
+use logbale_catalog::Archive;
+use logbale_runtime::{blocking, joined};
+use logbale_task_io::{DatasetName, Location};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Demands, Reader, Source, Window};
+use crate::reader::OpenArchive;
+use crate::{Error, Query, Result, Scope, Versions};
+
+/// A line or record is held in memory whole, so a longer one is an error.
+const MAX_RECORD_LEN: usize = 1 << 30;
+const ARCHIVES_AHEAD: usize = 8;
+
+/// How a scan ended.
+pub struct Scanned<R> {
+    pub reader: R,
+    /// Why archives could not be searched in full. The rest were.
+    pub failures: Vec<Error>,
+}
+
+/// An archive, and the objects in it that are searched.
+struct Target {
+    id: i64,
+    archive: Arc<OpenArchive>,
+    ordinals: Vec<usize>,
+}
+
+/// A block, unless its dictionaries ruled it out.
+type Fetched = (Arc<Target>, usize, Result<Option<Bytes>>);
+
+struct Feeder<R> {
+    reader: R,
+    demands: Arc<Demands>,
+    /// The archive and block that were fed last, and the last object in that.
+    last: Option<(i64, usize, usize)>,
+    /// The start of a line or record that goes on in the next block.
+    carry: Vec<u8>,
+    failures: Vec<Error>,
+}
+
+impl Query {
+    /// Has `reader` read every version of the objects from `source`, but for those that a later version begins with.
+    pub async fn scan<R: Reader>(
+        &self,
+        dataset: &DatasetName,
+        source: Option<Location>,
+        window: &Window,
+        reader: R,
+    ) -> Result<Scanned<R>> {
+        let scope = Scope { dataset: dataset.clone(), source, versions: Versions::All };
+        let selection = self.select(&scope).await?;
+        let superseded = self.superseded(dataset, selection.as_ref()).await?;
+        let (selection, superseded) = (selection.as_ref(), &superseded);
+        let archives = self.archives(dataset).try_filter(|archive| std::future::ready(window.may_take(&archive.times)));
+        let with_ordinals = archives.and_then(move |archive| async move {
+            let mut ordinals = self.ordinals(&archive, selection).await?;
+            ordinals.retain(|&ordinal| !superseded.contains(archive.id, ordinal));
+            Ok((archive, ordinals))
+        });
+        self.scan_archives(with_ordinals.boxed(), window, reader).await
+    }
+
+    pub(super) async fn scan_archives<R: Reader>(
+        &self,
+        archives: BoxStream<'_, Result<(Archive, Vec<usize>)>>,
+        window: &Window,
+        reader: R,
+    ) -> Result<Scanned<R>> {
+        let demands = Arc::new(reader.demands());
+        let mut blocks = self.fetch(archives, window, demands.clone());
+        let mut feeder = Feeder { reader, demands, last: None, carry: Vec::new(), failures: Vec::new() };
+        while let Some(fetched) = blocks.next().await {
+            match fetched {
+                Err(error @ Error::Catalog(_)) => return Err(error),
+                Err(error) | Ok((_, _, Err(error))) => feeder.fail(error),
+                Ok((target, index, Ok(Some(bytes)))) => {
+                    feeder = feeder.feed_with_neighbours(&target, index, bytes).await?
+                }
+                Ok((_, _, Ok(None))) => {}
+            }
+        }
+        Ok(Scanned { reader: feeder.reader, failures: feeder.failures })
+    }
+
+    fn fetch<'a>(
+        &'a self,
+        archives: BoxStream<'a, Result<(Archive, Vec<usize>)>>,
+        window: &'a Window,
+        demands: Arc<Demands>,
+    ) -> BoxStream<'a, Result<Fetched>> {
+        let open = |(archive, ordinals): (Archive, Vec<usize>)| {
+            let query = self.clone();
+            spawned(
+                async move { Ok(Arc::new(Target { id: archive.id, archive: query.open(&archive).await?, ordinals })) },
+            )
+        };
+        let targets = archives
+            .try_filter(|(_, ordinals)| std::future::ready(!ordinals.is_empty()))
+            .map_ok(open)
+            .try_buffered(ARCHIVES_AHEAD);
+        let fetches = targets.map_ok(move |target: Arc<Target>| {
+            let (blocks, demands) = (demands.blocks(&target.archive, &target.ordinals, window), demands.clone());
+            stream::iter(blocks).map(move |(index, may_sieve)| {
+                let (target, demands) = (target.clone(), demands.clone());
+                Ok::<_, Error>(spawned(async move {
+                    let wanted = move |sieve: &Sieve| demands.need.is_met(&|string| sieve.may_hold(string.needle()));
+                    let bytes = if may_sieve {
+                        target.archive.decode_block_if(index, wanted).await
+                    } else {
+                        target.archive.decode_block(index).await.map(Some)
+                    };
+                    Ok((target, index, bytes))
+                }))
+            })
+        });
+        // An error keeps its place, so that the results before it come first.
+        let in_order = |fetch: Result<_>| async move { fetch?.await };
+        fetches.try_flatten().map(in_order).buffered(2 * self.cores.count() + 2).boxed()
+    }
+}
+
+fn spawned<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> futures::future::BoxFuture<'static, T> {
+    Box::pin(joined(AbortOnDropHandle::new(tokio::spawn(work))))
+}
+
+impl<R: Reader> Feeder<R> {
+    fn fail(&mut self, error: Error) {
+        if self.failures.last().is_none_or(|last| last.to_string() != error.to_string()) {
+            self.failures.push(error);
+        }
+    }
+
+    fn has_passed(&self, target: &Target, index: usize) -> bool {
+        self.last.is_some_and(|(id, last, _)| id == target.id && last >= index)
+    }
+
+    async fn feed_with_neighbours(mut self, target: &Arc<Target>, index: usize, bytes: Bytes) -> Result<Self> {
+        for earlier in self.demands.history(&target.archive, index) {
+            self = self.feed(target, earlier, None).await?;
+        }
+        self = self.feed(target, index, Some(bytes)).await?;
+        for (later, block) in target.archive.manifest.blocks.iter().enumerate().skip(index + 1) {
+            if block.start == Start::Object || !self.reader.wants_next() {
+                break;
+            }
+            self = self.feed(target, later, None).await?;
+        }
+        Ok(self)
+    }
+
+    /// Feeds a block unless it is behind. One that comes without its `bytes` is decoded here.
+    async fn feed(mut self, target: &Arc<Target>, index: usize, bytes: Option<Bytes>) -> Result<Self> {
+        if self.has_passed(target, index) {
+            return Ok(self);
+        }
+        let bytes = match bytes {
+            Some(bytes) => Ok(bytes),
+            None => target.archive.decode_block(index).await,
+        };
+        let target = target.clone();
+        blocking(move || {
+            match bytes {
+                Ok(bytes) => self.read_block(&target, index, &bytes)?,
+                Err(error) => self.fail(error),
+            }
+            Ok(self)
+        })
+        .await
+    }
+
+    fn read_block(&mut self, target: &Target, index: usize, bytes: &[u8]) -> Result<()> {
+        let (manifest, range) = (&target.archive.manifest, &target.archive.ranges[index].1);
+        let first = target.ordinals.partition_point(|&ordinal| manifest.entries[ordinal].content.end <= range.start);
+        for &ordinal in
+            target.ordinals[first..].iter().take_while(|&&ordinal| manifest.entries[ordinal].content.start < range.end)
+        {
+            let entry = &manifest.entries[ordinal];
+            let location = || manifest.location_of(entry);
+            let previous = self
+                .last
+                .replace((target.id, index, ordinal))
+                .filter(|&(id, _, last)| (id, last) == (target.id, ordinal));
+            if previous.is_none_or(|(_, last, _)| last + 1 != index) {
+                let lines_before =
+                    if entry.content.start < range.start { manifest.blocks[index].lines_before } else { 0 };
+                let (header, modified_ns) = (&manifest.header, entry.meta.modified_ns);
+                self.reader.start(Source {
+                    location: location(),
+                    header,
+                    modified_ns,
+                    lines_before,
+                    resumed: previous.is_some(),
+                });
+                self.carry.clear();
+            }
+            let offset = |at: u64| (at.clamp(range.start, range.end) - range.start) as usize;
+            let mut text = &bytes[offset(entry.content.start)..offset(entry.content.end)];
+            let mut carried = std::mem::take(&mut self.carry);
+            if !carried.is_empty() {
+                carried.extend_from_slice(text);
+                text = &carried;
+            }
+            let more = entry.content.end > range.end && self.demands.is_joined(&target.archive, index + 1);
+            let done = self.reader.read(text, more).map_err(|error| Error::Output(error.into()))?;
+            if text.len() - done > MAX_RECORD_LEN {
+                self.fail(Error::TooLong(location()));
+                self.last = None;
+            } else if carried.is_empty() {
+                self.carry = text[done..].to_vec();
+            } else {
+                carried.drain(..done);
+                self.carry = carried;
+            }
+        }
+        Ok(())
+    }
+}

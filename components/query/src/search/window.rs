@@ -1,0 +1,87 @@
+//! The span of event times that a search covers, and the time of each record.
+
+use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
+use logbale_archive::events::{EventTime, Record, Scanner, TimeReader, Times};
+
+use super::Source;
+use crate::{Error, Result};
+
+/// No zone is further than this from UTC, in microseconds.
+const FARTHEST_ZONE: i64 = 16 * 3_600_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Window {
+    /// It is inside the window.
+    pub since: Option<Timestamp>,
+    /// It is outside.
+    pub until: Option<Timestamp>,
+    /// Of the times that have no offset.
+    pub zone: TimeZone,
+}
+
+/// The zone with an IANA name such as `Europe/Paris`, or a fixed offset such as `+02:00`.
+pub fn zone_named(name: &str) -> Result<TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| Error::Zone(name.to_owned()))
+}
+
+impl Window {
+    pub const ALWAYS: Self = Self { since: None, until: None, zone: TimeZone::UTC };
+
+    pub fn is_bounded(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
+    /// Whether it has any moment from `first` to `last`.
+    pub(super) fn meets(&self, first: i64, last: i64) -> bool {
+        self.since.is_none_or(|since| last >= since.as_microsecond())
+            && self.until.is_none_or(|until| first < until.as_microsecond())
+    }
+
+    /// Whether a block or archive with these `times` may have a record that the window takes.
+    pub(super) fn may_take(&self, times: &Times) -> bool {
+        let slack = if times.floating && self.zone != TimeZone::UTC { FARTHEST_ZONE } else { 0 };
+        !self.is_bounded()
+            || times.unknown
+            || times.range.is_some_and(|(first, last)| self.meets(first - slack, last + slack))
+    }
+
+    fn in_utc(&self, time: EventTime) -> i64 {
+        if time.has_offset || self.zone == TimeZone::UTC {
+            return time.micros;
+        }
+        let in_zone = Timestamp::from_microsecond(time.micros)
+            .and_then(|as_utc| self.zone.to_timestamp(Offset::UTC.to_datetime(as_utc)));
+        in_zone.map_or(time.micros, Timestamp::as_microsecond)
+    }
+}
+
+/// Follows an object's records, and the time that each has or inherits.
+pub(super) struct Timeline {
+    pub window: Window,
+    pub scanner: Scanner,
+    key: Option<String>,
+    modified_ns: i64,
+    /// In microseconds.
+    pub time: Option<i64>,
+}
+
+impl Timeline {
+    pub fn new(window: Window) -> Self {
+        Self { window, scanner: Scanner::default(), key: None, modified_ns: 0, time: None }
+    }
+
+    pub fn start(&mut self, source: &Source<'_>) {
+        self.key.clone_from(&source.header.timestamp_key);
+        (self.scanner, self.modified_ns) = (Scanner::new(source.header.unstructured), source.modified_ns);
+        self.time = self.time.filter(|_| source.resumed);
+    }
+
+    /// Moves on to `record`, and says whether the window takes it. It takes one of unknown time.
+    pub fn takes(&mut self, text: &[u8], record: &Record) -> bool {
+        let own = TimeReader { key: self.key.as_deref(), modified_ns: self.modified_ns }
+            .of(&text[record.range.clone()], record.is_json);
+        self.time = own.map(|time| self.window.in_utc(time)).or(self.time);
+        self.time.is_none_or(|time| self.window.meets(time, time))
+    }
+}

@@ -1,0 +1,188 @@
+//! Audits: reads archives to their last byte, and compares sources with what is archived.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use logbale_archive::Damage;
+use logbale_catalog::{Archive, ArchivedObject};
+use logbale_runtime::blocking;
+use logbale_store::{ErrorKind, Listed, Store, is_partial_file};
+use logbale_task_io::{ArchiveName, DatasetName, Location, ObjectMeta};
+use sha2::{Digest, Sha256};
+
+use crate::contents::contents;
+use crate::reader::OpenArchive;
+use crate::restore::hash_of;
+use crate::{Error, Query, Result, Scope};
+
+const CONCURRENT_ARCHIVES: usize = 3;
+const CONCURRENT_SOURCES: usize = 16;
+
+/// What reading one archive showed.
+pub struct Verified {
+    pub archive: Archive,
+    /// How many objects were looked at, and the size of those that are sound.
+    pub objects: u64,
+    pub sound_bytes: u64,
+    /// The first thing found wrong, and the objects that cannot be restored.
+    pub fault: Option<Error>,
+    pub affected: Vec<ArchivedObject>,
+    pub digests: Vec<Sha256Of>,
+}
+
+/// The SHA-256 of a sound object's content.
+pub struct Sha256Of {
+    pub object: Location,
+    pub digest: [u8; 32],
+    /// Whether the content came in a compressed container.
+    pub decoded: bool,
+}
+
+impl Verified {
+    /// Whether the affected objects are gone from the archive, and not just out of reach.
+    pub fn is_lost(&self) -> bool {
+        match &self.fault {
+            Some(Error::Damaged { damage, .. }) => !matches!(damage, Damage::Version(_)),
+            Some(Error::Unreadable { error, .. }) => error.kind == ErrorKind::NotFound,
+            _ => false,
+        }
+    }
+}
+
+/// How a source object stands to the dataset.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Some archived version has the same bytes.
+    Archived,
+    NotArchived,
+    Differs,
+    Unreadable(String),
+}
+
+impl Query {
+    /// Checks every checksum of the objects in `scope`, and reports on each archive that has some.
+    pub async fn verify(
+        &self,
+        scope: &Scope,
+        sha256: bool,
+        mut report: impl AsyncFnMut(Verified) -> Result<()>,
+    ) -> Result<()> {
+        let selection = self.select(scope).await?;
+        let selection = selection.as_ref();
+        let verify = |archive: Archive| async move {
+            let ordinals = self.ordinals(&archive, selection).await?;
+            if ordinals.is_empty() { Ok(None) } else { self.verify_archive(archive, ordinals, sha256).await.map(Some) }
+        };
+        let mut archives = self.archives(&scope.dataset).map_ok(verify).try_buffered(CONCURRENT_ARCHIVES);
+        while let Some(verified) = archives.try_next().await? {
+            if let Some(verified) = verified {
+                report(verified).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn verify_archive(&self, archive: Archive, ordinals: Vec<usize>, sha256: bool) -> Result<Verified> {
+        let opened = self.open(&archive).await;
+        let objects = ordinals.len() as u64;
+        let mut verified =
+            Verified { archive, objects, sound_bytes: 0, fault: None, affected: Vec::new(), digests: Vec::new() };
+        let unsound = match opened {
+            Ok(opened) => read_all(opened, ordinals, sha256, &mut verified).await,
+            Err(error) => {
+                verified.fault = Some(error);
+                ordinals
+            }
+        };
+        if !unsound.is_empty() {
+            verified.affected = self.catalog.objects_in(verified.archive.id).await?;
+            verified.affected.retain(|object| unsound.binary_search(&object.ordinal).is_ok());
+        }
+        Ok(verified)
+    }
+
+    /// Reads each object under `source`, and reports whether the dataset holds its bytes.
+    pub async fn compare_source(
+        &self,
+        dataset: &DatasetName,
+        source: &Location,
+        mut report: impl FnMut(Location, Standing),
+    ) -> Result<()> {
+        let failed = |error| Error::List { location: source.clone(), error };
+        let store = self.stores.open(&source.store).await.map_err(failed)?;
+        let mut pages = store.list(&source.key);
+        while let Some(page) = pages.try_next().await.map_err(failed)? {
+            let mut objects = Vec::new();
+            for listed in page {
+                match listed {
+                    Listed::Object(meta)
+                        if ArchiveName::of_file(meta.key.file_name()).is_some() || is_partial_file(&meta.key) => {}
+                    Listed::Object(meta) => objects.push(meta),
+                    Listed::Unreadable { key, reason } => {
+                        report(Location::new(&source.store, &key), Standing::Unreadable(reason))
+                    }
+                    Listed::Skipped { .. } => {}
+                }
+            }
+            let mut versions = HashMap::<_, Vec<_>>::new();
+            for version in self
+                .catalog
+                .versions_of(dataset, &source.store, &objects.iter().map(|meta| &meta.key).collect::<Vec<_>>())
+                .await?
+            {
+                versions.entry(version.meta.key.clone()).or_default().push(version);
+            }
+            let compare = async |meta: &ObjectMeta| {
+                standing(&*store, meta, versions.get(&meta.key).map_or(&[], Vec::as_slice)).await
+            };
+            let standings: Vec<_> =
+                stream::iter(&objects).map(|meta| compare(meta)).buffered(CONCURRENT_SOURCES).collect().await;
+            objects
+                .iter()
+                .zip(standings)
+                .for_each(|(meta, standing)| report(Location::new(&source.store, &meta.key), standing));
+        }
+        Ok(())
+    }
+}
+
+/// Gives the ordinals of the objects that are not sound.
+async fn read_all(
+    archive: Arc<OpenArchive>,
+    ordinals: Vec<usize>,
+    sha256: bool,
+    verified: &mut Verified,
+) -> Vec<usize> {
+    let (mut parts, mut hasher, mut unsound) = (contents(archive.clone(), ordinals), Sha256::new(), Vec::new());
+    while let Some(part) = parts.next().await {
+        let entry = &archive.manifest.entries[part.ordinal];
+        match part.bytes {
+            Ok(bytes) if sha256 => hasher = blocking(move || hasher.chain_update(bytes)).await,
+            Ok(_) => {}
+            Err(error) => {
+                verified.fault.get_or_insert(error);
+                unsound.push(part.ordinal);
+                hasher = Sha256::new();
+                continue;
+            }
+        }
+        if part.last {
+            let (object, digest) = (archive.manifest.location_of(entry), std::mem::take(&mut hasher).finalize().into());
+            verified.digests.extend(sha256.then_some(Sha256Of { object, digest, decoded: entry.source.is_some() }));
+            verified.sound_bytes += entry.content_len();
+        }
+    }
+    unsound
+}
+
+async fn standing(store: &dyn Store, source: &ObjectMeta, versions: &[ArchivedObject]) -> Standing {
+    if versions.iter().all(|version| version.meta.size != source.size) {
+        return if versions.is_empty() { Standing::NotArchived } else { Standing::Differs };
+    }
+    match hash_of(store, source).await {
+        Ok(hash) if versions.iter().any(|version| version.source_hash == hash) => Standing::Archived,
+        Ok(_) => Standing::Differs,
+        Err(error) => Standing::Unreadable(error.message),
+    }
+}
