@@ -35,6 +35,7 @@ tasks:
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
       - PATH="{{.TOOLS}}/peers/bin:$PATH" python3 {{.ROOT_DIR}}/benches/compress.py {{.PROGRAMS}} {{.CLI_ARGS}}
+      - PATH="{{.TOOLS}}/peers/bin:$PATH" python3 {{.ROOT_DIR}}/benches/search.py {{.PROGRAMS}} {{.CLI_ARGS}}
 
   bench-scale:
     desc: "Measure memory and scaling, with 25 GB of scratch space: task bench-scale -- DIRECTORY"

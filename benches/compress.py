@@ -10,10 +10,9 @@ from math import isnan, nan
 from pathlib import Path
 
 from chart import draw
-from measure import Command, fastest, mean, size, table
+from measure import Command, arguments, fastest, mean, size, table
 
-LEVELS = (1, 3, 9, 19)
-# Sets of these names were not looked at while the codec was tuned.
+# Sets of these names were left out when the codec was tuned.
 HELD_ASIDE = ("mongodb", "kafka", "postgres")
 
 
@@ -107,22 +106,11 @@ def print_targets(sets: list[LogSet]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", type=Path, help="a directory with json/SET/ and text/SET/ in it")
-    parser.add_argument("--logbale", type=Path, required=True)
-    parser.add_argument("--clp-s", type=Path, required=True)
-    parser.add_argument("--levels", type=int, nargs="+", default=LEVELS)
-    parser.add_argument("--runs", type=int, default=3, help="how often each quick command runs")
-    parser.add_argument("--chart", type=Path, help="where to write an SVG chart of ratio against speed")
-    args = parser.parse_args()
-
-    sets = []
+    args, sets = arguments(__doc__), []
     with tempfile.TemporaryDirectory() as scratch:
-        for logs in sorted(path for kind in ("json", "text") for path in args.sets.resolve().glob(f"{kind}/*/")):
+        for logs in args.sets:
             print(f"measuring {logs.name}", file=sys.stderr)
             sets.append(measure_set(logs, Path(scratch), args))
-    if not sets:
-        parser.error(f"{args.sets} has no json/SET/ or text/SET/")
     tools = [*(f"level {level}" for level in args.levels), "clp-s", "xz -6", "zstd -3"]
     print_sets(sets, tools)
     print_targets(sets)

@@ -1,5 +1,6 @@
 """Runs whole commands, and times them."""
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -21,11 +22,28 @@ ENVIRONMENT = {
 }
 
 
+def arguments(description: str | None) -> argparse.Namespace:
+    """The flags that `task bench` passes to each benchmark. `sets` becomes the list of the sets' directories."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sets", type=Path, help="a directory with json/SET/ and text/SET/ in it")
+    parser.add_argument("--logbale", type=Path, required=True)
+    parser.add_argument("--clp-s", type=Path, required=True)
+    parser.add_argument("--levels", type=int, nargs="+", default=(1, 3, 9, 19))
+    parser.add_argument("--runs", type=int, default=3, help="how often each quick command runs")
+    parser.add_argument("--seed", type=int, default=1, help="what the queries are drawn by")
+    parser.add_argument("--chart", type=Path, help="where to write an SVG chart of ratio against speed")
+    args = parser.parse_args()
+    args.sets = sorted(path for kind in ("json", "text") for path in args.sets.resolve().glob(f"{kind}/*/"))
+    if not args.sets:
+        parser.error("the directory has no json/SET/ or text/SET/")
+    return args
+
+
 @dataclass(frozen=True)
 class Run:
     seconds: float
     peak_bytes: int
-    output: bytes
+    lines: int
 
 
 def run(command: Command, cwd: Path, cores: int = 1, allowed: tuple[int, ...] = (0,)) -> Run:
@@ -41,7 +59,7 @@ def run(command: Command, cwd: Path, cores: int = 1, allowed: tuple[int, ...] = 
     if process.returncode not in allowed:
         raise RuntimeError(f"{command} exited {process.returncode}: {(cwd / 'stderr').read_text(errors='replace')}")
     with (cwd / "stdout").open("rb") as printed:
-        return Run(seconds, usage.ru_maxrss * 1024, printed.read(4096))
+        return Run(seconds, usage.ru_maxrss * 1024, sum(1 for _ in printed))
 
 
 def fastest(runs: int, command: Command, cwd: Path, output: Path, cores: int = 1) -> float:

@@ -10,11 +10,12 @@ use logbale_task_io::Location;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 
 use super::window::Timeline;
-use super::{Demands, MAX_QUERY_DEPTH, MAX_QUERY_LEN, Need, Reader, Source, Window};
+use super::{Demands, MAX_QUERY_LEN, Need, Reader, Source, Window};
 use crate::{Error, Result};
 
 /// The most memory that a compiled pattern may take.
 const MAX_COMPILED_SIZE: usize = 10 << 20;
+const MAX_REGEX_DEPTH: u32 = 250;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GrepOptions {
@@ -46,7 +47,7 @@ impl Pattern {
             |pattern: &str| if options.fixed_strings { regex_syntax::escape(pattern) } else { pattern.to_owned() };
         let patterns: Vec<_> = patterns.iter().flat_map(|pattern| pattern.split('\n')).map(as_regex).collect();
         let mut parser = regex_syntax::ParserBuilder::new();
-        parser.utf8(false).case_insensitive(options.ignore_case).nest_limit(4 * MAX_QUERY_DEPTH);
+        parser.utf8(false).case_insensitive(options.ignore_case).nest_limit(MAX_REGEX_DEPTH);
         let need = |pattern: &String| {
             parser
                 .build()
