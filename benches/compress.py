@@ -54,7 +54,9 @@ def measure_set(logs: Path, scratch: Path, args: argparse.Namespace) -> LogSet:
     for level in args.levels:
         compress: Command = [*logbale, "compress", logs, f"--level={level}"]
         extract: Command = [*logbale, "extract", logs, "--to", restored]
-        results[f"level {level}"] = measure(compress, extract, stored / "archives", args.runs if level < 10 else 1, restored)
+        results[f"level {level}"] = measure(
+            compress, extract, stored / "archives", args.runs if level < 10 else 1, restored
+        )
     one, two = (fastest(args.runs, [*logbale, "compress", logs], scratch, stored, cores) for cores in (1, 2))
 
     for name, program, runs in (("xz -6", "xz -6 -T1", 1), ("zstd -3", "zstd -3 -T1", args.runs)):
@@ -65,7 +67,9 @@ def measure_set(logs: Path, scratch: Path, args: argparse.Namespace) -> LogSet:
     if is_json:
         # clp-s does not give back the same bytes, so there is nothing to compare.
         clp_compress: Command = [args.clp_s, "c", "--single-file-archive", stored, logs]
-        results["clp-s"] = measure(clp_compress, [args.clp_s, "x", "--ordered", stored, restored], stored, args.runs, None)
+        results["clp-s"] = measure(
+            clp_compress, [args.clp_s, "x", "--ordered", stored, restored], stored, args.runs, None
+        )
     return LogSet(logs.name, raw / 1e6, is_json, results, one / two)
 
 
@@ -74,7 +78,9 @@ def print_sets(sets: list[LogSet], tools: list[str]) -> None:
         return f"{result.ratio:.1f} ({result.compress:.0f}, {result.extract:.0f})" if result else ""
 
     print("Each cell is: ratio (compress MB/s, extract MB/s).")
-    rows = ([s.name, f"{s.megabytes:.0f}", *(cell(s.results.get(t)) for t in tools), f"{s.two_core_gain:.2f}"] for s in sets)
+    rows = (
+        [s.name, f"{s.megabytes:.0f}", *(cell(s.results.get(t)) for t in tools), f"{s.two_core_gain:.2f}"] for s in sets
+    )
     table(["Set", "MB", *tools, "2 cores"], rows)
 
 
@@ -96,10 +102,14 @@ def print_targets(sets: list[LogSet]) -> None:
     ]
     rows = []
     for ours, peer, what, figure, among, target in targets:
-        gains = {s.name: figure(s.results[ours]) / figure(s.results[peer]) for s in among if {ours, peer} <= s.results.keys()}
+        gains = {
+            s.name: figure(s.results[ours]) / figure(s.results[peer]) for s in among if {ours, peer} <= s.results.keys()
+        }
         gains = {name: gain for name, gain in gains.items() if not isnan(gain)}
         if gains:
-            aside = [mean(gain for name, gain in gains.items() if (name in HELD_ASIDE) == held) for held in (False, True)]
+            aside = [
+                mean(gain for name, gain in gains.items() if (name in HELD_ASIDE) == held) for held in (False, True)
+            ]
             figures = [mean(gains.values()), *aside, min(gains.values())]
             rows.append([f"{ours} {what} {peer}", target, *(f"{figure:.2f}" for figure in figures)])
     table(["Times", "Target", "All sets", "Tuned on", "Held aside", "Worst set"], rows)
@@ -119,8 +129,12 @@ def main() -> None:
         return mean(s.results[tool].compress for s in among), mean(s.results[tool].ratio for s in among)
 
     groups = {"JSON logs": [s for s in sets if s.is_json], "Text logs": [s for s in sets if not s.is_json]}
-    panels = {title: {t: point(among, t) for t in tools if t in among[0].results} for title, among in groups.items() if among}
-    rows = ([title, *(f"{p[t][1]:.1f} ({p[t][0]:.0f})" if t in p else "" for t in tools)] for title, p in panels.items())
+    panels = {
+        title: {t: point(among, t) for t in tools if t in among[0].results} for title, among in groups.items() if among
+    }
+    rows = (
+        [title, *(f"{p[t][1]:.1f} ({p[t][0]:.0f})" if t in p else "" for t in tools)] for title, p in panels.items()
+    )
     table(["Mean ratio (MB/s)", *tools], rows)
     if args.chart:
         args.chart.write_text(draw(panels))

@@ -52,7 +52,9 @@ def run(command: Command, cwd: Path, cores: int = 1, allowed: tuple[int, ...] = 
     os.sync()
     with (cwd / "stdout").open("wb") as out, (cwd / "stderr").open("wb") as errors:
         started = time.perf_counter()
-        process = subprocess.Popen(["taskset", "-c", chosen, *command], cwd=cwd, env=ENVIRONMENT, stdout=out, stderr=errors)
+        process = subprocess.Popen(
+            ["taskset", "-c", chosen, *command], cwd=cwd, env=ENVIRONMENT, stdout=out, stderr=errors
+        )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
     process.returncode = os.waitstatus_to_exitcode(status)

@@ -77,7 +77,11 @@ def main() -> None:
             extract = run([args.logbale, "--home", home, "extract", logs, "--to", scratch / "out"], scratch, cores=2)
             subprocess.run(["diff", "-rq", logs, scratch / "out"], check=True)
             resume = f"{seconds_to_resume(compress, home):.2f} s" if len(list(home.glob("archives/*/*.ok"))) > 9 else ""
-        speeds = f"{raw / 1e6 / one.seconds:.0f}", f"{one.seconds / two.seconds:.2f}", f"{raw / 1e6 / extract.seconds:.0f}"
+        speeds = (
+            f"{raw / 1e6 / one.seconds:.0f}",
+            f"{one.seconds / two.seconds:.2f}",
+            f"{raw / 1e6 / extract.seconds:.0f}",
+        )
         peaks = ", ".join(f"{measured.peak_bytes / 1e6:.0f}" for measured in (one, two, extract))
         return [name, f"{raw / 1e6:.0f}", f"{100 * stored / raw:.4f}%", *speeds, peaks, resume]
 

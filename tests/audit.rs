@@ -48,6 +48,46 @@ fn verify_names_what_is_damaged_cut_or_missing_and_it_can_be_archived_again() {
 }
 
 #[test]
+fn what_was_forgotten_while_a_disk_was_away_comes_back_by_rebuild() {
+    let (cli, _) = archived();
+    fs::rename(cli.path("home/archives"), cli.path("away")).unwrap();
+    cli.run("verify --forget-lost").exited(1).said("9 objects forgotten");
+    assert_eq!(cli.ok("rebuild away --json").json()["objects_added"], 9);
+    cli.ok("verify --against logs");
+}
+
+#[test]
+fn a_rebuild_prefers_the_archive_that_replaced_a_damaged_one_and_never_a_copy() {
+    let (cli, archives) = archived();
+    let mut bytes = fs::read(&archives[0]).unwrap();
+    bytes[20] ^= 4;
+    cli.write(PathBuf::from("backup").join(archives[0].file_name().unwrap()), &bytes);
+    cli.ok("rebuild backup");
+    cli.ok("verify");
+    fs::write(&archives[0], bytes).unwrap();
+    cli.run("verify --forget-lost").exited(1);
+    cli.ok("compress logs");
+    lose_catalog(&cli);
+    assert_eq!(cli.ok("rebuild home/archives --json").json()["objects_added"], 9);
+    cli.ok("verify --against logs");
+}
+
+#[test]
+fn an_archive_that_was_padded_or_swapped_for_its_like_is_not_sound() {
+    let cli = Cli::new();
+    for (dataset, text) in [("default", "one"), ("defaulx", "two")] {
+        cli.write("logs/x", text);
+        cli.ok(&format!("compress logs --dataset {dataset}"));
+    }
+    let path = cli.path("home/archives/default").join(&cli.archive_files()[0]);
+    let (own, other) = (fs::read(&path).unwrap(), cli.tree("home/archives/defaulx").pop_first().unwrap().1);
+    fs::write(&path, [&own[..], b"\n"].concat()).unwrap();
+    cli.run("verify").exited(1).said("other bytes follow its end");
+    fs::write(&path, &other).unwrap();
+    cli.run("verify").exited(1).said("is damaged");
+}
+
+#[test]
 fn against_lists_the_sources_that_have_no_copy() {
     let (cli, _) = archived();
     cli.write("logs/old.gz", compress(Container::Gzip, b"old\n"));

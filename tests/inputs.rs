@@ -35,7 +35,7 @@ fn assert_round_trip(inputs: &[&[u8]]) {
     assert_grep_equals_a_scan(
         &cli,
         "--dataset together",
-        &["1", "a", "^.?$", r"(?-u:\xff|\x00)", "[0-9]{4}-13", "INFO.*cart"],
+        &["1", "a", "^.?$", r"(?-u:\xff|\x00)", "[0-9]{4}-13", "INFO.*cart", r"\At|\d\z"],
     );
 }
 

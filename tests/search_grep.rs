@@ -177,6 +177,12 @@ async fn lines_context_and_times_carry_across_blocks_that_are_skipped() {
             );
         }
     }
+    // The block before is read for its time, and its own first lines, which are too early, must stay out.
+    let edge = blocks[3].lines_before as usize;
+    let window = Window { since: day(1 + edge / 1000), until: day(2 + edge / 1000), ..Window::ALWAYS };
+    assert!(assert_equal(&rig, "^<", context, &window).await);
+    let far_back = GrepOptions { before: 10_000, ..GrepOptions::default() };
+    assert!(assert_equal(&rig, &format!("<{}>", word(edge)), far_back, &Window::ALWAYS).await);
     for window in [Window::ALWAYS, Window { since: day(28), ..Window::ALWAYS }] {
         assert!(assert_equal(&rig, "^long|^last|^2026", context, &window).await);
     }

@@ -26,7 +26,7 @@ CREATE TABLE objects (
     has_siblings INTEGER NOT NULL DEFAULT 0,
     UNIQUE (store_id, object_key, version)
 ) STRICT;
-CREATE INDEX objects_with_siblings ON objects (store_id, object_key) WHERE has_siblings = 1;
+CREATE INDEX objects_with_siblings ON objects (store_id, object_key, modified_ns, id) WHERE has_siblings = 1;
 
 -- Whether the content of one version of a key begins with all of another's.
 CREATE TABLE growths (

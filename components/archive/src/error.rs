@@ -13,4 +13,8 @@ pub enum Damage {
     Block,
     #[error("an object in it does not match its hash")]
     Content,
+    #[error("it holds other objects than were published in it")]
+    Replaced,
+    #[error("other bytes follow its end, so `rebuild` could not read it")]
+    Padded,
 }

@@ -188,9 +188,17 @@ fn records(text: &str) -> Vec<String> {
 #[test]
 fn records_are_found_in_every_arrangement() {
     let (one, two) = (r#"{"a":"}\\"}"#, r#"{"b":[{"c":"\"{"}]}"#);
-    for text in
-        ["1\n2\n", "\u{feff}1\r\n2", "12", " 1 2 \n", "[1,2]\n", "[\n1,\n2\n]\n", "{\"Records\": [1\n,2] }\n", "[1][2]"]
-    {
+    for text in [
+        "1\n2\n",
+        "\u{feff}1\r\n2",
+        "12",
+        " 1 2 \n",
+        "[1,2]\n",
+        "[\n1,\n2\n]\n",
+        "{\"Records\": [1\n,2] }\n",
+        "[1][2]",
+        "[1,null,\"]\",[7],2]",
+    ] {
         assert_eq!(records(&text.replace('1', one).replace('2', two)), [one, two], "{text:?}");
     }
     assert_eq!(records("{\n  \"a\": 1\n}\n[INFO] {x}\n"), ["{\n  \"a\": 1\n}", "text:[INFO] {x}"]);
@@ -218,6 +226,8 @@ fn times_are_read_in_their_common_spellings() {
         ("2026-01-02 03:04:05 UTC [7]", "2026-01-02T03:04:05Z"),
         ("::1 - - [02/Jan/2026:03:04:05 -0800]", "2026-01-02T11:04:05Z"),
         ("Jan  2 03:04:05 host app[1999]: x", "2026-01-02T03:04:05Z?"),
+        ("Jan  2 03:04:05 WIN-2019 sshd", "2026-01-02T03:04:05Z?"),
+        ("Fri Jan  2 03:04:05 UTC 2015", "2015-01-02T03:04:05Z"),
         ("Dec 31 23:00:00 host", "2025-12-31T23:00:00Z?"),
         ("[Sun Dec 04 04:47:44 2005] x", "2005-12-04T04:47:44Z?"),
         ("Sun, 4 Dec 2005 04:47:44 GMT", "2005-12-04T04:47:44Z"),

@@ -1,33 +1,10 @@
 //! Archives, from staging to deletion.
 
-use std::collections::HashSet;
-
-use logbale_archive::Manifest;
-use logbale_task_io::{ArchiveName, DatasetName, JobId, Location, ObjectId};
+use logbale_task_io::{ArchiveName, DatasetName, Location};
 
 use crate::connection::{Named, Tx};
 use crate::sql::{BATCH, Row, sql};
-use crate::{ArchiveContents, Catalog, Owner, Result};
-
-/// An archive in a store, which the catalog may not know.
-#[derive(Clone, Copy)]
-pub struct FoundArchive<'a> {
-    pub name: ArchiveName,
-    pub location: &'a Location,
-    pub size: u64,
-    pub marked: bool,
-    pub manifest: &'a Manifest,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Adoption {
-    /// With this many objects.
-    Added(u64),
-    /// The catalog had it, and now has the place where it was found.
-    Known,
-    /// All its objects are held elsewhere, or it has a tombstone.
-    Unneeded,
-}
+use crate::{Catalog, Owner, Result};
 
 /// An archive that is staged, or is published and has no marker yet.
 #[derive(Clone, Debug)]
@@ -110,76 +87,10 @@ impl Catalog {
         let tokens = || confirmed.iter().map(|tombstone| tombstone.token.as_str());
         self.write(|| sql!("DELETE FROM tombstones WHERE token IN").list(tokens())).await.map(drop)
     }
-
-    /// Takes in an archive that was found in a store, for those of its objects that have no place yet.
-    /// No job may be running.
-    pub async fn adopt_archive(&self, found: &FoundArchive<'_>) -> Result<Adoption> {
-        let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.owners().enlist()?);
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
-            let store = tx.id_of(Named::Store, &location.store).await?;
-            let doomed = sql!("SELECT 1 FROM tombstones WHERE store_id = ? AND object_key = ?", store, &location.key);
-            if tx.number(doomed).await?.is_some() {
-                return Ok(Adoption::Unneeded);
-            }
-            tx.run(sql!("DELETE FROM archives WHERE name = ? AND state = 'staged'", name)).await?;
-            if tx.number(sql!("SELECT id FROM archives WHERE name = ?", name)).await?.is_some() {
-                tx.run(sql!(
-                    "UPDATE archives SET store_id = ?, object_key = ? WHERE name = ?",
-                    store,
-                    &location.key,
-                    name
-                ))
-                .await?;
-                return tx.commit(Adoption::Known).await;
-            }
-            let dataset = tx.id_of(Named::Dataset, &manifest.header.dataset).await?;
-            let (mut ids, mut held) = (Vec::new(), HashSet::new());
-            let runs: Vec<_> = manifest
-                .entries
-                .chunk_by(|left, right| left.store == right.store)
-                .flat_map(|run| run.chunks(BATCH))
-                .collect();
-            for batch in runs {
-                let source = tx.id_of(Named::Store, &manifest.header.stores[batch[0].store]).await?;
-                let batch = tx.object_ids(source, &batch.iter().map(|entry| &entry.meta).collect::<Vec<_>>()).await?;
-                let placed = sql!("SELECT object_id FROM placements WHERE dataset_id = ? AND object_id IN", dataset);
-                held.extend(tx.all(placed.list(batch.iter().copied()), |row| row.get().map(ObjectId)).await?);
-                ids.extend(batch);
-            }
-            let mut contents = ArchiveContents::new(name, found.size, manifest, ids);
-            contents.objects.retain(|placed| held.insert(placed.object));
-            if contents.objects.is_empty() {
-                return Ok(Adoption::Unneeded);
-            }
-            let id = tx.stage(name, dataset, location, owner).await?;
-            tx.publish(id, dataset, JobId(0), &contents).await?;
-            if found.marked {
-                tx.run(sql!("UPDATE archives SET state = 'marked' WHERE id = ? AND state = 'published'", id)).await?;
-            }
-            tx.commit(Adoption::Added(contents.objects.len() as u64)).await
-        })
-        .await
-    }
-
-    /// Takes objects out of the archive `id`, so that they can be archived again.
-    pub async fn forget_objects(&self, id: i64, ordinals: &[usize]) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
-            for batch in ordinals.chunks(BATCH) {
-                tx.run(sql!("DELETE FROM placements WHERE archive_id = ? AND ordinal IN", id).list(batch.iter().copied())).await?;
-            }
-            let recount = "UPDATE archives SET placed_count = (SELECT COUNT(*) FROM placements WHERE archive_id = ?),
-                content_size = (SELECT COALESCE(SUM(content_size), 0) FROM placements WHERE archive_id = ?) WHERE id = ?";
-            tx.run(sql!(recount, id, id, id)).await?;
-            tx.commit(()).await
-        })
-        .await
-    }
 }
 
 impl Tx<'_> {
-    async fn stage(&mut self, name: ArchiveName, dataset: i64, location: &Location, owner: Owner) -> Result<i64> {
+    pub async fn stage(&mut self, name: ArchiveName, dataset: i64, location: &Location, owner: Owner) -> Result<i64> {
         let (store, id) =
             (self.id_of(Named::Store, &location.store).await?, self.next_id("SELECT MAX(id) FROM archives").await?);
         let insert = "INSERT INTO archives (id, name, dataset_id, store_id, object_key, state, owner)

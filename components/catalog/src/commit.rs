@@ -201,7 +201,11 @@ impl Tx<'_> {
             id
         ))
         .await?;
-        for batch in archive.objects.chunks(BATCH) {
+        self.place(id, dataset, job, &archive.objects).await
+    }
+
+    pub async fn place(&mut self, id: i64, dataset: i64, job: JobId, objects: &[Placed]) -> Result<()> {
+        for batch in objects.chunks(BATCH) {
             let rows = batch.iter().map(|placed| {
                 let hashes: Vec<_> = [placed.hash].iter().chain(&placed.source_hash).flat_map(|hash| hash.0).collect();
                 [

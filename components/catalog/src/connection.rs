@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use logbale_runtime::Outages;
+use logbale_runtime::{Outages, joined};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
@@ -21,9 +21,9 @@ use crate::{Error, Result};
 
 static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("../../migrations/sqlite");
 
-const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; \
-    PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 67108864";
-const CONNECTIONS: u32 = 4;
+const CONNECTION_SETTINGS: &str = "PRAGMA fullfsync = ON";
+/// If the connection is ever replaced, the file keeps its journal mode, and `FULL` is the default.
+const FILE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 67108864";
 
 struct Shared {
     pool: AnyPool,
@@ -51,22 +51,19 @@ impl Catalog {
         }
         let url =
             format!("sqlite:{}", percent_encode(std::path::absolute(path)?.as_os_str().as_bytes(), NON_ALPHANUMERIC));
-        // The pool would retry a failure in its own set-up hook in silence, so the first connection is tried here.
-        let pool = AnyPoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
-        let pool = pool
-            .after_connect(|connection, _| async move { connection.execute(SQLITE_SETTINGS).await.map(drop) }.boxed())
-            .connect_lazy(&url)?;
-        let probe = || async {
-            let mut connection = <sqlx::AnyConnection as sqlx::Connection>::connect(&url).await?;
-            connection.execute(SQLITE_SETTINGS).await?;
-            Ok::<_, Error>(connection)
-        };
-        let first_connection = outages.outlast(probe).await?;
+        // One connection keeps its pages and statements cached, and a second would cost a thread and its start.
+        let pool =
+            AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None).test_before_acquire(false);
+        let pool = pool.after_connect(|connection, _| {
+            async move { connection.execute(CONNECTION_SETTINGS).await.map(drop) }.boxed()
+        });
+        let pool = pool.connect_lazy(&url)?;
+        // The pool would retry a failure in its hook in silence, so what reads the file is left out of that.
+        outages.outlast(|| async { Ok::<_, Error>(pool.execute(FILE_SETTINGS).await?) }).await?;
         let owners = Owners::new(path.with_extension("owners"));
         let (writer, changes) = Default::default();
         let catalog = Self(Arc::new(Shared { pool, dialect: Dialect::SQLITE, outages, writer, changes, owners }));
         catalog.outlast(|| catalog.migrate(&SQLITE_MIGRATIONS)).await?;
-        drop(first_connection);
         Ok(catalog)
     }
 
@@ -116,7 +113,9 @@ impl Catalog {
     }
 
     async fn fetch<T>(&self, sql: Sql, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        read_rows(sql.into_query(self.0.dialect).fetch_all(&self.0.pool).await?, read)
+        // Spawned, so that a caller who stops polling for a while does not keep the connection.
+        let (query, pool) = (sql.into_query(self.0.dialect), self.0.pool.clone());
+        read_rows(joined(tokio::spawn(async move { query.fetch_all(&pool).await })).await?, read)
     }
 
     /// Runs a query outside any transaction.

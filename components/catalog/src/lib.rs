@@ -13,10 +13,11 @@ mod jobs;
 mod objects;
 mod owner;
 mod published;
+mod repair;
 mod runner;
 mod sql;
 
-pub use archives::{Adoption, FoundArchive, Tombstone, UnsettledArchive};
+pub use archives::{Tombstone, UnsettledArchive};
 pub use attempts::{Claimed, Persist, Settlement};
 pub use commit::{ArchiveContents, Commit, Note, Placed, TaskResult, TaskState};
 pub use connection::Catalog;
@@ -26,4 +27,5 @@ pub use jobs::{Attempt, Job, JobStatus, Totals};
 pub use objects::{JobObject, ListedObject, Position};
 pub use owner::Owner;
 pub use published::{Archive, ArchivedObject, Growth};
+pub use repair::{Adoption, FoundArchive};
 pub use runner::{RunnerState, RunnerTask};

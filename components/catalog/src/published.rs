@@ -170,16 +170,38 @@ impl Catalog {
         Ok(versions)
     }
 
-    /// The dataset's objects whose keys may have other versions, by key and then oldest first.
-    pub async fn objects_with_siblings(&self, dataset: &DatasetName) -> Result<Vec<ArchivedObject>> {
-        let rest = "AND o.has_siblings = 1 ORDER BY o.store_id, o.object_key, o.modified_ns, o.id";
-        self.read(|| select_objects_of(dataset).and(rest, []), read_object).await
+    /// A page of the dataset's objects in `store` whose keys may have other versions, by key and then oldest first.
+    pub async fn objects_with_siblings(
+        &self,
+        dataset: &DatasetName,
+        store: &StoreRef,
+        after: Option<&ArchivedObject>,
+    ) -> Result<Vec<ArchivedObject>> {
+        let (key, time, id) = after.map_or((Key::default(), i64::MIN, ObjectId(0)), |last| {
+            (last.meta.key.clone(), last.meta.modified_ns, last.id)
+        });
+        let select = || {
+            in_store(select_objects_of(dataset), store)
+                .and("AND o.has_siblings = 1 AND o.object_key >= ?", [(&key).into()])
+                .and("AND (o.object_key, o.modified_ns, o.id) > (?, ?, ?)", [(&key).into(), time.into(), id.into()])
+                .and("ORDER BY o.object_key, o.modified_ns, o.id LIMIT ?", [OBJECT_PAGE.into()])
+        };
+        self.read(select, read_object).await
     }
 
-    pub async fn growths(&self) -> Result<Vec<Growth>> {
+    /// What is known of the versions that follow `older` ones.
+    pub async fn growths(&self, older: &[ArchivedObject]) -> Result<Vec<Growth>> {
         let read =
             |row: &mut Row| Ok(Growth { older: ObjectId(row.get()?), newer: ObjectId(row.get()?), grew: row.flag()? });
-        self.read(|| sql!("SELECT older_id, newer_id, grew FROM growths"), read).await
+        let mut growths = Vec::new();
+        for batch in older.chunks(BATCH) {
+            let select = || {
+                sql!("SELECT older_id, newer_id, grew FROM growths WHERE older_id IN")
+                    .list(batch.iter().map(|object| object.id))
+            };
+            growths.extend(self.read(select, read).await?);
+        }
+        Ok(growths)
     }
 
     pub async fn add_growths(&self, growths: &[Growth]) -> Result<()> {

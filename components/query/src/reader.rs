@@ -90,6 +90,14 @@ impl OpenArchive {
         self.stored.damaged(damage)
     }
 
+    /// Reads go by the catalog's `size`, so they do not see bytes that have been added to the file.
+    pub async fn check_size(&self, size: u64) -> Result<()> {
+        let Stored { location, store } = &self.stored;
+        let found =
+            store.head(&location.key).await.map_err(|error| Error::Unreadable { archive: location.clone(), error })?;
+        if found.size == size { Ok(()) } else { Err(self.damaged(Damage::Padded)) }
+    }
+
     /// The blocks that hold the objects at `ordinals`, which rise.
     pub fn blocks_holding(&self, ordinals: &[usize]) -> Vec<usize> {
         let mut blocks: Vec<_> =

@@ -1,21 +1,23 @@
 //! Restores a catalog from the archives alone.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_catalog::{Adoption, FoundArchive};
 use logbale_store::{ErrorKind, Listed};
-use logbale_task_io::{ArchiveName, Location};
+use logbale_task_io::{ArchiveName, Location, ObjectMeta, StoreRef};
 
 use crate::{Error, Query, Result};
 
 const ARCHIVES_AHEAD: usize = 16;
+/// A store that is silent this long no longer holds an archive that has turned up elsewhere.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Query {
     /// Takes the archives under `root` into the catalog, and reports on each.
     ///
-    /// Marked archives go first, newest first. So an unmarked one, which was perhaps never
+    /// Marked archives go first, oldest first. So an unmarked one, which was perhaps never
     /// published, gives only the objects that are held nowhere else.
     pub async fn rebuild(&self, root: &Location, mut report: impl FnMut(Result<Adoption>)) -> Result<()> {
         if let Some(job) = self.catalog.unfinished_jobs().await?.first() {
@@ -48,30 +50,41 @@ impl Query {
             .into_iter()
             .map(|(name, meta)| (markers.remove(&meta.key.with_suffix(ArchiveName::MARKER_SUFFIX)), name, meta))
             .collect();
-        archives.sort_by_key(|(marked, _, meta)| Reverse((*marked, meta.modified_ns)));
+        archives.sort_by_key(|(marked, _, meta)| (!marked, meta.modified_ns));
         for marker in markers {
             report(Err(Error::LoneMarker(Location::new(&root.store, &marker))));
         }
-        let open = async |(marked, name, meta): (bool, ArchiveName, logbale_task_io::ObjectMeta)| {
+        let open = async |(marked, name, meta): (bool, ArchiveName, ObjectMeta)| {
             let location = Location::new(&root.store, &meta.key);
             (self.open_at(location.clone(), meta.size).await, location, meta.size, marked, name)
         };
-        let mut opened = stream::iter(archives).map(|archive| open(archive)).buffered(ARCHIVES_AHEAD);
+        let mut silent = HashSet::new();
+        let mut opened = stream::iter(archives).map(open).buffered(ARCHIVES_AHEAD);
         while let Some((archive, location, size, marked, name)) = opened.next().await {
             report(match archive {
                 Ok(archive) => Ok(self
-                    .catalog
-                    .adopt_archive(&FoundArchive {
-                        name,
-                        location: &location,
-                        size,
-                        marked,
-                        manifest: &archive.manifest,
-                    })
+                    .adopt(
+                        &FoundArchive { name, location: &location, size, marked, manifest: &archive.manifest },
+                        &mut silent,
+                    )
                     .await?),
                 Err(error) => Err(error),
             });
         }
         Ok(())
+    }
+
+    /// A known archive is taken to have moved only if it is not where it was, since a copy may be worse.
+    async fn adopt(&self, found: &FoundArchive<'_>, silent: &mut HashSet<StoreRef>) -> Result<Adoption> {
+        if let Some(known) = self.catalog.location_of(found.name).await?.filter(|known| known != found.location) {
+            let look = async { self.stores.open(&known.store).await?.head(&known.key).await };
+            let there =
+                if silent.contains(&known.store) { None } else { tokio::time::timeout(PATIENCE, look).await.ok() };
+            silent.extend(there.is_none().then(|| known.store.clone()));
+            if !there.is_some_and(|there| there.is_ok_and(|there| there.size == found.size)) {
+                self.catalog.relocate(found.name, found.location).await?;
+            }
+        }
+        Ok(self.catalog.adopt_archive(found).await?)
     }
 }

@@ -25,9 +25,10 @@ pub struct Verified {
     /// How many objects were looked at, and the size of those that are sound.
     pub objects: u64,
     pub sound_bytes: u64,
-    /// The first thing found wrong, and the objects that cannot be restored.
+    /// The first thing found wrong.
     pub fault: Option<Error>,
-    pub affected: Vec<ArchivedObject>,
+    /// The objects that cannot be restored, and why.
+    pub affected: Vec<(ArchivedObject, Error)>,
     pub digests: Vec<Sha256Of>,
 }
 
@@ -40,13 +41,14 @@ pub struct Sha256Of {
 }
 
 impl Verified {
-    /// Whether the affected objects are gone from the archive, and not just out of reach.
-    pub fn is_lost(&self) -> bool {
-        match &self.fault {
-            Some(Error::Damaged { damage, .. }) => !matches!(damage, Damage::Version(_)),
-            Some(Error::Unreadable { error, .. }) => error.kind == ErrorKind::NotFound,
+    /// The ordinals of the affected objects that are gone from the archive, and not just out of reach.
+    pub fn lost(&self) -> Vec<usize> {
+        let is_lost = |error: &Error| match error {
+            Error::Damaged { damage, .. } => !matches!(damage, Damage::Version(_)),
+            Error::Unreadable { error, .. } => error.kind == ErrorKind::NotFound,
             _ => false,
-        }
+        };
+        self.affected.iter().filter(|(_, error)| is_lost(error)).map(|(object, _)| object.ordinal).collect()
     }
 }
 
@@ -84,21 +86,36 @@ impl Query {
     }
 
     async fn verify_archive(&self, archive: Archive, ordinals: Vec<usize>, sha256: bool) -> Result<Verified> {
-        let opened = self.open(&archive).await;
-        let objects = ordinals.len() as u64;
-        let mut verified =
-            Verified { archive, objects, sound_bytes: 0, fault: None, affected: Vec::new(), digests: Vec::new() };
-        let unsound = match opened {
-            Ok(opened) => read_all(opened, ordinals, sha256, &mut verified).await,
-            Err(error) => {
-                verified.fault = Some(error);
-                ordinals
-            }
+        let mut objects = self.catalog.objects_in(archive.id).await?;
+        objects.retain(|object| ordinals.binary_search(&object.ordinal).is_ok());
+        let is_as_recorded = |opened: &Arc<OpenArchive>| {
+            objects.iter().all(|object| {
+                opened.manifest.entries.get(object.ordinal).is_some_and(|entry| entry.hash == object.content_hash)
+            })
         };
-        if !unsound.is_empty() {
-            verified.affected = self.catalog.objects_in(verified.archive.id).await?;
-            verified.affected.retain(|object| unsound.binary_search(&object.ordinal).is_ok());
-        }
+        let opened = self.open(&archive).await.and_then(|opened| {
+            if is_as_recorded(&opened) { Ok(opened) } else { Err(opened.damaged(Damage::Replaced)) }
+        });
+        let mut verified = Verified {
+            archive,
+            objects: ordinals.len() as u64,
+            sound_bytes: 0,
+            fault: None,
+            affected: Vec::new(),
+            digests: Vec::new(),
+        };
+        let mut unsound = match opened {
+            Ok(opened) => {
+                verified.fault = opened.check_size(verified.archive.size).await.err();
+                read_all(opened, ordinals, sha256, &mut verified).await
+            }
+            Err(error) => ordinals.into_iter().map(|ordinal| (ordinal, error.clone())).collect(),
+        };
+        verified.affected = objects
+            .into_iter()
+            .filter_map(|object| unsound.remove(&object.ordinal).map(|error| (object, error)))
+            .collect();
+        verified.fault = verified.affected.first().map(|(_, error)| error.clone()).or(verified.fault);
         Ok(verified)
     }
 
@@ -136,8 +153,7 @@ impl Query {
             let compare = async |meta: &ObjectMeta| {
                 standing(&*store, meta, versions.get(&meta.key).map_or(&[], Vec::as_slice)).await
             };
-            let standings: Vec<_> =
-                stream::iter(&objects).map(|meta| compare(meta)).buffered(CONCURRENT_SOURCES).collect().await;
+            let standings: Vec<_> = stream::iter(&objects).map(compare).buffered(CONCURRENT_SOURCES).collect().await;
             objects
                 .iter()
                 .zip(standings)
@@ -147,22 +163,21 @@ impl Query {
     }
 }
 
-/// Gives the ordinals of the objects that are not sound.
+/// Gives what is wrong with each object that is not sound.
 async fn read_all(
     archive: Arc<OpenArchive>,
     ordinals: Vec<usize>,
     sha256: bool,
     verified: &mut Verified,
-) -> Vec<usize> {
-    let (mut parts, mut hasher, mut unsound) = (contents(archive.clone(), ordinals), Sha256::new(), Vec::new());
+) -> HashMap<usize, Error> {
+    let (mut parts, mut hasher, mut unsound) = (contents(archive.clone(), ordinals), Sha256::new(), HashMap::new());
     while let Some(part) = parts.next().await {
         let entry = &archive.manifest.entries[part.ordinal];
         match part.bytes {
             Ok(bytes) if sha256 => hasher = blocking(move || hasher.chain_update(bytes)).await,
             Ok(_) => {}
             Err(error) => {
-                verified.fault.get_or_insert(error);
-                unsound.push(part.ordinal);
+                unsound.insert(part.ordinal, error);
                 hasher = Sha256::new();
                 continue;
             }

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use wide::u8x32;
 
-/// Why a container has no end.
+/// Why a value has no end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unclosed {
-    /// The line feed at this position may not be crossed.
-    AtLineEnd(usize),
+    /// At this position is a line feed that may not be crossed, or something that is no value.
+    Malformed(usize),
     AtTextEnd,
 }
 
@@ -55,33 +55,34 @@ pub fn container_end(text: &[u8], start: usize, may_cross: impl Fn(usize) -> boo
                     return Ok(at + place as usize + 1);
                 }
             } else if strings >> place & 1 == 1 || !may_cross(at + place as usize) {
-                return Err(Unclosed::AtLineEnd(at + place as usize));
+                return Err(Unclosed::Malformed(at + place as usize));
             }
         }
     }
     Err(Unclosed::AtTextEnd)
 }
 
-/// The end of the value that starts at `start`.
+/// The end of the value that starts at `start`. `may_cross` is as for [`container_end`].
 #[inline]
-fn value_end(text: &[u8], start: usize) -> Option<usize> {
-    match *text.get(start)? {
-        b'{' | b'[' => container_end(text, start, |_| true).ok(),
+pub fn value_end(text: &[u8], start: usize, may_cross: impl Fn(usize) -> bool) -> Result<usize, Unclosed> {
+    match *text.get(start).ok_or(Unclosed::AtTextEnd)? {
+        b'{' | b'[' => container_end(text, start, may_cross),
         b'"' => {
             let mut at = start + 1;
             loop {
-                at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
-                if text[at] == b'"' {
-                    return Some(at + 1);
+                at += memchr::memchr3(b'"', b'\\', b'\n', &text[at..]).ok_or(Unclosed::AtTextEnd)?;
+                match text[at..] {
+                    [b'"', ..] => return Ok(at + 1),
+                    [b'\n', ..] => return Err(Unclosed::Malformed(at)),
+                    [_, b'"' | b'\\', ..] => at += 2,
+                    _ => at += 1,
                 }
-                at += 2;
             }
         }
-        _ => text[start..]
-            .iter()
-            .position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' '))
-            .filter(|&len| len > 0)
-            .map(|len| start + len),
+        _ => match text[start..].iter().position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' ')) {
+            Some(0) => Err(Unclosed::Malformed(start)),
+            len => len.map(|len| start + len).ok_or(Unclosed::AtTextEnd),
+        },
     }
 }
 
@@ -91,7 +92,7 @@ pub fn parts(container: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut at = container.len().min(1);
     std::iter::from_fn(move || {
         let start = skip_space(container, at);
-        let end = value_end(container, start)?;
+        let end = value_end(container, start, |_| true).ok()?;
         at = skip_space(container, end);
         at += usize::from(matches!(container.get(at), Some(b',' | b':')));
         Some(&container[start..end])

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::json::{Unclosed, container_end, skip_space};
+use super::json::{Unclosed, container_end, skip_space, value_end};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 /// Enough to hold `{"Records": [{` with any likely spacing.
@@ -113,6 +113,12 @@ impl Scanner {
             Some(b'{') if matches!(text.get(skip_space(text, start + 1)), None | Some(b'"' | b'}')) => {
                 return self.object(text, start);
             }
+            Some(b'[' | b'"' | b'-' | b'0'..=b'9' | b'n' | b't' | b'f') if self.in_array => {
+                match value_end(text, start, |line_end| start >= self.unclosed_until && continues(text, line_end)) {
+                    Ok(end) => end,
+                    Err(unclosed) => return self.give_up(unclosed),
+                }
+            }
             _ => return Json::Text,
         };
         self.at = next;
@@ -126,11 +132,17 @@ impl Scanner {
                 (self.at, self.after_json) = (end, true);
                 Json::Record(start..end)
             }
-            Err(Unclosed::AtLineEnd(at)) => {
+            Err(unclosed) => self.give_up(unclosed),
+        }
+    }
+
+    fn give_up(&mut self, unclosed: Unclosed) -> Json {
+        match unclosed {
+            Unclosed::Malformed(at) => {
                 self.unclosed_until = self.unclosed_until.max(at);
                 Json::Text
             }
-            Err(Unclosed::AtTextEnd) => Json::Unfinished,
+            Unclosed::AtTextEnd => Json::Unfinished,
         }
     }
 }

@@ -104,12 +104,21 @@ fn other_date(before: &[u8], after: &[u8], modified: i64) -> Option<i64> {
             if m1.is_ascii_lowercase() =>
         {
             let (month, day) = (month([m0, m1, m2])?, day(d0, d1)?);
-            let year = after
-                .split(|byte| !byte.is_ascii_alphanumeric())
-                .skip(1)
-                .take(2)
-                .take_while(|word| !word.iter().any(u8::is_ascii_lowercase));
-            match year.filter(|word| word.len() == 4).find_map(number).filter(|year| (1970..2200).contains(year)) {
+            let is_zone = |word: &&[u8]| {
+                (1..=5).contains(&word.len()) && (word.iter().all(u8::is_ascii_uppercase) || offset(word).is_some())
+            };
+            let mut words = after
+                .strip_prefix(b" ")
+                .unwrap_or_default()
+                .split(|byte| matches!(byte, b' ' | b']' | b':' | b',' | b'\t'))
+                .peekable();
+            words.next_if(is_zone);
+            match words
+                .next()
+                .filter(|word| word.len() == 4)
+                .and_then(number)
+                .filter(|year| (1970..2200).contains(year))
+            {
                 Some(year) => midnight(year, month, day),
                 None => midnight_without_year(month, day, modified),
             }

@@ -66,7 +66,7 @@ impl<W: Write> Audit<'_, W> {
             verified
                 .affected
                 .iter()
-                .try_for_each(|object| self.problem(&object.location(), "affected", Some(fault.to_string())))?;
+                .try_for_each(|(object, why)| self.problem(&object.location(), "affected", Some(why.to_string())))?;
         }
         self.tally.decoded += verified.digests.iter().filter(|sum| sum.decoded).count() as u64;
         verified.digests.iter().try_for_each(|sum| write_sum(&mut self.out, sum, prefix))
@@ -82,8 +82,10 @@ impl<W: Write> Audit<'_, W> {
         let report = async |verified: Verified| {
             bar.inc(verified.archive.content_size);
             self.archive(&verified, scope.source.as_ref()).map_err(|error| Error::Output(error.into()))?;
-            if self.args.forget_lost && verified.is_lost() {
-                let ordinals: Vec<_> = verified.affected.iter().map(|object| object.ordinal).collect();
+            if let ordinals = verified.lost()
+                && self.args.forget_lost
+                && !ordinals.is_empty()
+            {
                 query.catalog.forget_objects(verified.archive.id, &ordinals).await?;
                 self.tally.objects_forgotten += ordinals.len() as u64;
             }

@@ -8,7 +8,7 @@ use logbale_archive::events::{Scanner, json};
 use logbale_catalog::{Field, MAX_FIELDS};
 use logbale_task_io::DatasetName;
 
-use super::{Demands, Need, Reader, Source, Window};
+use super::{Demands, Need, Reader, Source, Text, Window};
 use crate::{Query, Result};
 
 /// It bounds the depth too.
@@ -71,14 +71,14 @@ impl Survey {
 
 impl Reader for Survey {
     fn demands(&self) -> Demands {
-        Demands { need: Need::string(b"{"), records: true, times: false, lines_before: false }
+        Demands { need: Need::string(b"{"), records: true, times: false, lines_before: 0 }
     }
 
     fn start(&mut self, source: Source<'_>) {
         self.scanner = Scanner::new(source.header.unstructured);
     }
 
-    fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize> {
+    fn read(&mut self, Text { bytes: text, more, .. }: Text<'_>) -> io::Result<usize> {
         while let Some(record) = self.scanner.next(text, more) {
             if record.is_json {
                 self.add_members(&text[record.range]);

@@ -10,7 +10,7 @@ use logbale_task_io::Location;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 
 use super::window::Timeline;
-use super::{Demands, MAX_QUERY_LEN, Need, Reader, Source, Window};
+use super::{Demands, MAX_QUERY_LEN, Need, Reader, Source, Text, Window};
 use crate::{Error, Result};
 
 /// The most memory that a compiled pattern may take.
@@ -81,7 +81,8 @@ impl Pattern {
     /// The first selected line of `text` from `from` on, without its line feed.
     fn next_line(&self, text: &[u8], mut from: usize) -> Option<Range<usize>> {
         while from < text.len() {
-            let (at, certain) = match self.options.invert {
+            // With no line terminator the pattern has an anchor such as `\A`, and must see each line alone.
+            let (at, certain) = match self.options.invert || self.matcher.line_terminator().is_none() {
                 true => (from, false),
                 false => match self.matcher.find_candidate_line(&text[from..]).ok()?? {
                     LineMatchKind::Confirmed(at) => (from + at, true),
@@ -217,7 +218,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
             need: self.pattern.need.clone(),
             records: times,
             times,
-            lines_before: self.pattern.options.before > 0,
+            lines_before: self.pattern.options.before as u64,
         }
     }
 
@@ -231,12 +232,13 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
         self.in_window.clear();
     }
 
-    fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize> {
+    fn read(&mut self, Text { bytes: text, more, history }: Text<'_>) -> io::Result<usize> {
         let bounded = self.timeline.window.is_bounded();
         let known = if bounded { self.find_window(text, more) } else { text.len() };
         let text = if more { &text[..memrchr(b'\n', &text[..known]).map_or(0, |end| end + 1)] } else { text };
         let (mut passed, mut from) = (0, 0);
-        while self.pattern.options.max_count.is_none_or(|most| self.selected_in_object < most)
+        while !history
+            && self.pattern.options.max_count.is_none_or(|most| self.selected_in_object < most)
             && let Some(line) = self.pattern.next_line(text, from)
         {
             from = text.len().min(line.end + 1);

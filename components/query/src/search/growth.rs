@@ -17,15 +17,35 @@ type Pairs<'a> = BTreeMap<usize, (&'a ArchivedObject, &'a ArchivedObject)>;
 impl Query {
     /// The superseded objects among `within`. Each pair of versions is compared once, and the catalog keeps the answer.
     pub(super) async fn superseded(&self, dataset: &DatasetName, within: Option<&Selection>) -> Result<Selection> {
-        let (versions, mut superseded) = (self.catalog.objects_with_siblings(dataset).await?, Selection::default());
-        if versions.is_empty() {
-            return Ok(superseded);
+        let mut superseded = Selection::default();
+        for store in self.catalog.stores().await? {
+            // Each page goes with the last version of the one before.
+            let mut versions = Vec::new();
+            while let page @ [_, ..] = &self.catalog.objects_with_siblings(dataset, &store, versions.last()).await?[..]
+            {
+                versions = versions.pop().into_iter().chain(page.iter().cloned()).collect();
+                self.find_superseded(&versions, within, &mut superseded).await?;
+            }
         }
-        let known: HashMap<_, _> =
-            self.catalog.growths().await?.iter().map(|growth| ((growth.older, growth.newer), growth.grew)).collect();
+        Ok(superseded)
+    }
+
+    async fn find_superseded(
+        &self,
+        versions: &[ArchivedObject],
+        within: Option<&Selection>,
+        superseded: &mut Selection,
+    ) -> Result<()> {
+        let known: HashMap<_, _> = self
+            .catalog
+            .growths(versions)
+            .await?
+            .iter()
+            .map(|growth| ((growth.older, growth.newer), growth.grew))
+            .collect();
         let mut unknown = BTreeMap::<i64, Pairs<'_>>::new();
         for (older, newer) in versions.iter().zip(&versions[1..]) {
-            if (&older.store, &older.meta.key) != (&newer.store, &newer.meta.key)
+            if older.meta.key != newer.meta.key
                 || older.content_size > newer.content_size
                 || within.is_some_and(|within| !within.contains(older.archive, older.ordinal))
             {
@@ -40,12 +60,12 @@ impl Query {
             }
         }
         for (archive, pairs) in unknown {
-            let growths = self.compare(archive, &pairs, &mut superseded).await;
+            let growths = self.compare(archive, &pairs, superseded).await;
             if let Err(error) = self.catalog.add_growths(&growths).await {
                 tracing::warn!("the next search must compare versions again: {error}");
             }
         }
-        Ok(superseded)
+        Ok(())
     }
 
     /// A newer version that cannot be read supersedes nothing. The scan reports why.

@@ -34,8 +34,8 @@ pub struct Demands {
     records: bool,
     /// Whether it needs their times.
     times: bool,
-    /// Whether it needs the lines before a block that may match.
-    lines_before: bool,
+    /// How many lines it needs before one that matches.
+    lines_before: u64,
 }
 
 /// Where a reader's next text comes from.
@@ -48,15 +48,23 @@ pub struct Source<'a> {
     resumed: bool,
 }
 
+/// Some of an object's content.
+pub struct Text<'a> {
+    bytes: &'a [u8],
+    /// Whether more follows, in which the last line or record may go on.
+    more: bool,
+    /// Whether it has no match, and is read only for the lines and the time that it leaves to what follows.
+    history: bool,
+}
+
 /// Reads objects' text in order. It runs where it may block.
 pub trait Reader: Send + 'static {
     fn demands(&self) -> Demands;
 
     fn start(&mut self, source: Source<'_>);
 
-    /// Gives how much of `text` it is done with. That is all of it, unless `more` follows in which
-    /// the last line or record may go on. The rest then comes again.
-    fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize>;
+    /// Gives how much of the text it is done with. That is all of it unless more follows. The rest then comes again.
+    fn read(&mut self, text: Text<'_>) -> io::Result<usize>;
 
     /// Whether it needs the text that follows, even if that cannot match.
     fn wants_next(&self) -> bool {

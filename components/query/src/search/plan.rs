@@ -39,15 +39,19 @@ impl Demands {
     /// The earlier blocks that the reader must have seen before the block `index`, though they cannot match.
     pub(super) fn history(&self, archive: &OpenArchive, index: usize) -> Vec<usize> {
         let blocks = &archive.manifest.blocks;
-        let mut history = Vec::new();
-        if self.lines_before && blocks[index].start != Start::Object {
-            history.extend(index.checked_sub(1));
-        }
-        if self.times && blocks[index].times.inherits {
-            history
-                .extend(blocks[..index].iter().rposition(|block| block.times.range.is_some() || !block.times.inherits));
-        }
-        history.reverse();
-        history
+        let (entries, start_of) = (&archive.manifest.entries, |block: usize| archive.ranges[block].1.start);
+        let object_start = entries[entries.partition_point(|entry| entry.content.end <= start_of(index))].content.start;
+        let is_too_late = |block: usize| {
+            self.lines_before > 0
+                && start_of(block) > object_start
+                && blocks[index].lines_before.saturating_sub(blocks[block].lines_before) <= self.lines_before
+        };
+        let first = (0..=index).rev().find(|&block| !is_too_late(block)).unwrap_or(0);
+        let timed = blocks[..index].iter().rposition(|block| block.times.range.is_some() || !block.times.inherits);
+        timed
+            .filter(|&timed| timed < first && self.times && blocks[index].times.inherits)
+            .into_iter()
+            .chain(first..index)
+            .collect()
     }
 }

@@ -7,7 +7,7 @@ use logbale_task_io::Location;
 
 use super::kql::Record;
 use super::window::Timeline;
-use super::{Demands, FieldPath, Kql, Reader, Source, Window};
+use super::{Demands, FieldPath, Kql, Reader, Source, Text, Window};
 
 pub struct Hit<'a> {
     pub object: &'a Location,
@@ -64,7 +64,7 @@ impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> RecordSearch<F> {
 
 impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> Reader for RecordSearch<F> {
     fn demands(&self) -> Demands {
-        Demands { need: self.query.need.clone(), records: true, times: self.needs_times, lines_before: false }
+        Demands { need: self.query.need.clone(), records: true, times: self.needs_times, lines_before: 0 }
     }
 
     fn start(&mut self, source: Source<'_>) {
@@ -72,10 +72,11 @@ impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> Reader for RecordSear
         self.object = Some(source.location);
     }
 
-    fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize> {
+    fn read(&mut self, Text { bytes: text, more, history }: Text<'_>) -> io::Result<usize> {
         let object = self.object.as_ref().expect("an object has been started");
         while let Some(found) = self.timeline.scanner.next(text, more) {
             if (self.needs_times && !self.timeline.takes(text, &found))
+                || history
                 || text[found.range.clone()].trim_ascii().is_empty()
             {
                 continue;

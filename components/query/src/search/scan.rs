@@ -10,7 +10,7 @@ use logbale_runtime::{blocking, joined};
 use logbale_task_io::{DatasetName, Location};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Demands, Reader, Source, Window};
+use super::{Demands, Reader, Source, Text, Window};
 use crate::reader::OpenArchive;
 use crate::{Error, Query, Result, Scope, Versions};
 
@@ -145,20 +145,20 @@ impl<R: Reader> Feeder<R> {
 
     async fn feed_with_neighbours(mut self, target: &Arc<Target>, index: usize, bytes: Bytes) -> Result<Self> {
         for earlier in self.demands.history(&target.archive, index) {
-            self = self.feed(target, earlier, None).await?;
+            self = self.feed(target, earlier, None, true).await?;
         }
-        self = self.feed(target, index, Some(bytes)).await?;
+        self = self.feed(target, index, Some(bytes), false).await?;
         for (later, block) in target.archive.manifest.blocks.iter().enumerate().skip(index + 1) {
             if block.start == Start::Object || !self.reader.wants_next() {
                 break;
             }
-            self = self.feed(target, later, None).await?;
+            self = self.feed(target, later, None, false).await?;
         }
         Ok(self)
     }
 
     /// Feeds a block unless it is behind. One that comes without its `bytes` is decoded here.
-    async fn feed(mut self, target: &Arc<Target>, index: usize, bytes: Option<Bytes>) -> Result<Self> {
+    async fn feed(mut self, target: &Arc<Target>, index: usize, bytes: Option<Bytes>, history: bool) -> Result<Self> {
         if self.has_passed(target, index) {
             return Ok(self);
         }
@@ -169,7 +169,7 @@ impl<R: Reader> Feeder<R> {
         let target = target.clone();
         blocking(move || {
             match bytes {
-                Ok(bytes) => self.read_block(&target, index, &bytes)?,
+                Ok(bytes) => self.read_block(&target, index, &bytes, history)?,
                 Err(error) => self.fail(error),
             }
             Ok(self)
@@ -177,7 +177,7 @@ impl<R: Reader> Feeder<R> {
         .await
     }
 
-    fn read_block(&mut self, target: &Target, index: usize, bytes: &[u8]) -> Result<()> {
+    fn read_block(&mut self, target: &Target, index: usize, bytes: &[u8], history: bool) -> Result<()> {
         let (manifest, range) = (&target.archive.manifest, &target.archive.ranges[index].1);
         let first = target.ordinals.partition_point(|&ordinal| manifest.entries[ordinal].content.end <= range.start);
         for &ordinal in
@@ -210,7 +210,8 @@ impl<R: Reader> Feeder<R> {
                 text = &carried;
             }
             let more = entry.content.end > range.end && self.demands.is_joined(&target.archive, index + 1);
-            let done = self.reader.read(text, more).map_err(|error| Error::Output(error.into()))?;
+            let done =
+                self.reader.read(Text { bytes: text, more, history }).map_err(|error| Error::Output(error.into()))?;
             if text.len() - done > MAX_RECORD_LEN {
                 self.fail(Error::TooLong(location()));
                 self.last = None;

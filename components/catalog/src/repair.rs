@@ -1,0 +1,166 @@
+//! Brings the catalog into line with what a store holds.
+
+use std::collections::{BTreeSet, HashSet};
+
+use logbale_archive::Manifest;
+use logbale_task_io::{ArchiveName, JobId, Location, ObjectId};
+
+use crate::connection::{Named, Tx};
+use crate::sql::{BATCH, Row, sql};
+use crate::{ArchiveContents, Catalog, Result};
+
+/// Stands for the job of an object that was found in an archive.
+const NO_JOB: JobId = JobId(0);
+
+/// An archive in a store, which the catalog may not know.
+#[derive(Clone, Copy)]
+pub struct FoundArchive<'a> {
+    pub name: ArchiveName,
+    pub location: &'a Location,
+    pub size: u64,
+    pub marked: bool,
+    pub manifest: &'a Manifest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adoption {
+    /// It gave this many objects that the catalog lacked.
+    Added(u64),
+    /// The catalog had it, and all its objects.
+    Known,
+    /// All its objects are held elsewhere, or it has a tombstone.
+    Unneeded,
+}
+
+impl Catalog {
+    /// Where the published archive `name` is said to be.
+    pub async fn location_of(&self, name: ArchiveName) -> Result<Option<Location>> {
+        let select = "SELECT s.name, a.object_key FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.name = ? AND a.state <> 'staged'";
+        Ok(self.read(|| sql!(select, name), Row::location).await?.pop())
+    }
+
+    pub async fn relocate(&self, name: ArchiveName, location: &Location) -> Result<()> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let store = tx.id_of(Named::Store, &location.store).await?;
+            tx.run(sql!("UPDATE archives SET store_id = ?, object_key = ? WHERE name = ?", store, &location.key, name))
+                .await?;
+            tx.commit(()).await
+        })
+        .await
+    }
+
+    /// Takes in an archive for those of its objects that have no place. One that is new and marked also takes
+    /// them from archives that were adopted before it, since it was made to replace those. No job may be running.
+    pub async fn adopt_archive(&self, found: &FoundArchive<'_>) -> Result<Adoption> {
+        let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.owners().enlist()?);
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            let store = tx.id_of(Named::Store, &location.store).await?;
+            if tx
+                .number(sql!("SELECT 1 FROM tombstones WHERE store_id = ? AND object_key = ?", store, &location.key))
+                .await?
+                .is_some()
+            {
+                return Ok(Adoption::Unneeded);
+            }
+            tx.run(sql!("DELETE FROM archives WHERE name = ? AND state = 'staged'", name)).await?;
+            let known = tx.number(sql!("SELECT id FROM archives WHERE name = ?", name)).await?;
+            let (dataset, ids) =
+                (tx.id_of(Named::Dataset, &manifest.header.dataset).await?, tx.ids_in(manifest).await?);
+            let (mut held, added) = tx.free_places(dataset, &ids, known.is_none() && found.marked).await?;
+            let mut contents = ArchiveContents::new(name, found.size, manifest, ids);
+            contents.objects.retain(|placed| held.insert(placed.object));
+            match known {
+                _ if contents.objects.is_empty() => return Ok(known.map_or(Adoption::Unneeded, |_| Adoption::Known)),
+                Some(id) => {
+                    tx.place(id, dataset, NO_JOB, &contents.objects).await?;
+                    tx.recount(id).await?;
+                }
+                None => {
+                    let id = tx.stage(name, dataset, location, owner).await?;
+                    tx.publish(id, dataset, NO_JOB, &contents).await?;
+                    tx.run(sql!(
+                        "UPDATE archives SET state = 'marked' WHERE id = ? AND state = 'published' AND ? = 1",
+                        id,
+                        found.marked
+                    ))
+                    .await?;
+                }
+            }
+            tx.commit(Adoption::Added(added)).await
+        })
+        .await
+    }
+
+    /// Takes objects out of the archive `id`, so that they can be archived again.
+    pub async fn forget_objects(&self, id: i64, ordinals: &[usize]) -> Result<()> {
+        self.outlast(|| async {
+            let mut tx = self.begin().await?;
+            for batch in ordinals.chunks(BATCH) {
+                tx.run(
+                    sql!("DELETE FROM placements WHERE archive_id = ? AND ordinal IN", id).list(batch.iter().copied()),
+                )
+                .await?;
+            }
+            tx.recount(id).await?;
+            tx.commit(()).await
+        })
+        .await
+    }
+}
+
+impl Tx<'_> {
+    async fn ids_in(&mut self, manifest: &Manifest) -> Result<Vec<ObjectId>> {
+        let batches: Vec<_> = manifest
+            .entries
+            .chunk_by(|left, right| left.store == right.store)
+            .flat_map(|run| run.chunks(BATCH))
+            .collect();
+        let mut ids = Vec::new();
+        for batch in batches {
+            let store = self.id_of(Named::Store, &manifest.header.stores[batch[0].store]).await?;
+            ids.extend(self.object_ids(store, &batch.iter().map(|entry| &entry.meta).collect::<Vec<_>>()).await?);
+        }
+        Ok(ids)
+    }
+
+    /// Gives those of `ids` that keep their places, and how many had none. With `replaces`, adopted ones lose theirs.
+    async fn free_places(
+        &mut self,
+        dataset: i64,
+        ids: &[ObjectId],
+        replaces: bool,
+    ) -> Result<(HashSet<ObjectId>, u64)> {
+        let (mut held, mut losers, mut unplaced) = (HashSet::new(), BTreeSet::new(), ids.len() as u64);
+        for batch in ids.chunks(BATCH) {
+            let among = |sql: crate::sql::Sql| {
+                sql.and("dataset_id = ? AND object_id IN", [dataset.into()]).list(batch.iter().copied())
+            };
+            let read = |row: &mut Row| Ok((ObjectId(row.get()?), JobId(row.get()?), row.get::<i64>()?));
+            for (object, job, archive) in
+                self.all(among(sql!("SELECT object_id, job_id, archive_id FROM placements WHERE")), read).await?
+            {
+                unplaced -= 1;
+                if replaces && job == NO_JOB {
+                    losers.insert(archive);
+                } else {
+                    held.insert(object);
+                }
+            }
+            if !losers.is_empty() {
+                self.run(among(sql!("DELETE FROM placements WHERE job_id = ? AND", NO_JOB))).await?;
+            }
+        }
+        for archive in losers {
+            self.recount(archive).await?;
+        }
+        Ok((held, unplaced))
+    }
+
+    async fn recount(&mut self, archive: i64) -> Result<()> {
+        let recount = "UPDATE archives SET placed_count = (SELECT COUNT(*) FROM placements WHERE archive_id = ?),
+            content_size = (SELECT COALESCE(SUM(content_size), 0) FROM placements WHERE archive_id = ?) WHERE id = ?";
+        self.run(sql!(recount, archive, archive, archive)).await.map(drop)
+    }
+}
