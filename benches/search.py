@@ -98,13 +98,13 @@ def measure_set(logs: Path, scratch: Path, args: argparse.Namespace) -> Iterator
     if logs.parent.name == "json":
         run([args.clp_s, "c", "--single-file-archive", "clp", logs], scratch)
         for kind, query in field_values(text, rng):
+            clp: Command = [args.clp_s, "s", "clp", query]
             try:
-                yield kind, CLP, *timed([*logbale, "search", query], [args.clp_s, "s", "clp", query])
+                run(clp, scratch)
             except RuntimeError as error:
-                # An error of the peer's own is no disagreement.
-                if b"[error]" not in (scratch / "stderr").read_bytes():
-                    raise
                 print(f"the peer failed, so this query is left out: {error}", file=sys.stderr)
+            else:
+                yield kind, CLP, *timed([*logbale, "search", query], clp)
 
 
 def main() -> None:

@@ -41,9 +41,12 @@ fn grep_prints_as_grep_does() {
     assert_eq!(printed("grep ERROR --count -m 1"), "2\n");
     assert_eq!(printed("grep -v -F 2026- --no-filename --prefix logs/app.log"), "banner\n\tat Main.run\n");
     assert_eq!(printed("grep -x banner --no-filename --color=always"), "\x1b[1;31mbanner\x1b[0m\n");
+    assert_eq!(printed("grep -oii [a-z]+\\.run"), "app.log:4:Main.run\n");
+    assert_eq!(printed("grep -q ERROR --until yesterday --since @0"), "");
     assert_eq!(cli.run("grep absent --count").exited(1).stdout, "0\n");
     for wrong in [
         "grep (",
+        "grep x logs",
         "grep x --since someday",
         "grep x --prefix nowhere",
         "grep x --dataset other",

@@ -19,7 +19,7 @@ impl Query {
     ///
     /// Marked archives go first, oldest first. So an unmarked one, which was perhaps never
     /// published, gives only the objects that are held nowhere else.
-    pub async fn rebuild(&self, root: &Location, mut report: impl FnMut(Result<Adoption>)) -> Result<()> {
+    pub async fn rebuild(&self, root: &Location, mut report: impl FnMut(&Location, Result<Adoption>)) -> Result<()> {
         if let Some(job) = self.catalog.unfinished_jobs().await?.first() {
             return Err(Error::Unfinished(job.id));
         }
@@ -37,10 +37,8 @@ impl Query {
                         None => {}
                     },
                     Listed::Unreadable { key, reason } => {
-                        report(Err(failed(
-                            &Location::new(&root.store, &key),
-                            logbale_store::Error::new(ErrorKind::Other, reason),
-                        )));
+                        let location = Location::new(&root.store, &key);
+                        report(&location, Err(failed(&location, logbale_store::Error::new(ErrorKind::Other, reason))));
                     }
                     Listed::Skipped { .. } => {}
                 }
@@ -52,7 +50,8 @@ impl Query {
             .collect();
         archives.sort_by_key(|(marked, _, meta)| (!marked, meta.modified_ns));
         for marker in markers {
-            report(Err(Error::LoneMarker(Location::new(&root.store, &marker))));
+            let marker = Location::new(&root.store, &marker);
+            report(&marker, Err(Error::LoneMarker(marker.clone())));
         }
         let open = async |(marked, name, meta): (bool, ArchiveName, ObjectMeta)| {
             let location = Location::new(&root.store, &meta.key);
@@ -61,15 +60,18 @@ impl Query {
         let mut silent = HashSet::new();
         let mut opened = stream::iter(archives).map(open).buffered(ARCHIVES_AHEAD);
         while let Some((archive, location, size, marked, name)) = opened.next().await {
-            report(match archive {
-                Ok(archive) => Ok(self
-                    .adopt(
-                        &FoundArchive { name, location: &location, size, marked, manifest: &archive.manifest },
-                        &mut silent,
-                    )
-                    .await?),
-                Err(error) => Err(error),
-            });
+            report(
+                &location,
+                match archive {
+                    Ok(archive) => Ok(self
+                        .adopt(
+                            &FoundArchive { name, location: &location, size, marked, manifest: &archive.manifest },
+                            &mut silent,
+                        )
+                        .await?),
+                    Err(error) => Err(error),
+                },
+            );
         }
         Ok(())
     }

@@ -57,8 +57,14 @@ impl TimeReader<'_> {
 
     #[inline]
     fn of_line(&self, line: &[u8]) -> Option<EventTime> {
-        match spelling::since_1970(line, true) {
-            Some((time, [b' ' | b'\t' | b',' | b'|', ..])) => Some(time),
+        let count = match line {
+            [b'[', rest @ ..] | [b't', b's', b'=', rest @ ..] | [b't', b'i', b'm', b'e', b'=', rest @ ..] => rest,
+            // The Linux audit log has `type=... msg=audit(1767323045.123:4)`.
+            [b't', b'y', b'p', b'e', b'=', ..] => line.splitn(2, |&byte| byte == b'(').last().unwrap_or(line),
+            _ => line,
+        };
+        match spelling::since_1970(count, true) {
+            Some((time, [b' ' | b'\t' | b',' | b'|' | b']' | b':', ..])) => Some(time),
             _ => spelling::find(line, self.modified_ns / 1000),
         }
     }
@@ -73,13 +79,16 @@ impl TimeReader<'_> {
     }
 
     fn of_value(&self, value: &[u8], guessed: bool) -> Option<EventTime> {
-        // MongoDB wraps a time in an object.
-        let value = json::members(value).next().filter(|(key, _)| **key == *b"$date").map_or(value, |(_, inner)| inner);
+        // MongoDB wraps a time in one or two objects.
+        let unwrapped = |value, name: &[u8]| {
+            json::members(value).next().filter(|(key, _)| **key == *name).map_or(value, |(_, inner)| inner)
+        };
+        let value = unwrapped(unwrapped(value, b"$date"), b"$numberLong");
         let text = json::string(value).unwrap_or(value.into());
         match spelling::since_1970(&text, guessed) {
             Some((time, [])) => Some(time),
             _ if value.first() == Some(&b'"') => {
-                spelling::find(&text, self.modified_ns / 1000).or_else(|| spelling::date(&text))
+                spelling::find(&text, self.modified_ns / 1000).or_else(|| spelling::date(&text).filter(|_| !guessed))
             }
             _ => None,
         }

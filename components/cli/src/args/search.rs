@@ -6,10 +6,14 @@ use clap::{ArgAction, ColorChoice};
 use jiff::SignedDuration;
 
 #[derive(clap::Args)]
+#[command(args_override_self = true)]
 pub struct Grep {
     /// A regular expression, in the syntax of ripgrep
     #[arg(required_unless_present = "patterns", conflicts_with = "patterns")]
     pub pattern: Option<String>,
+    /// Where grep would take files. It is here to be refused with advice
+    #[arg(hide = true)]
+    pub files: Vec<OsString>,
     /// A pattern, of which there may be several; it may start with a dash
     #[arg(short = 'e', long = "regexp", value_name = "PATTERN", allow_hyphen_values = true)]
     pub patterns: Vec<String>,
@@ -46,6 +50,12 @@ pub struct Grep {
     /// Print only the total of selected lines
     #[arg(short, long)]
     pub count: bool,
+    /// Print only the parts of lines that match
+    #[arg(short, long)]
+    pub only_matching: bool,
+    /// Print nothing, and stop at the first selected line
+    #[arg(short, long)]
+    pub quiet: bool,
     /// Print lines without their object and number
     #[arg(long)]
     pub no_filename: bool,

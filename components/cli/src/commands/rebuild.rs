@@ -39,12 +39,15 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
     };
     app.create_catalog().await?;
     let mut tally = Tally::default();
-    let report = |outcome| match outcome {
+    let report = |archive: &Location, outcome| match outcome {
         Ok(Adoption::Added(objects)) => {
             (tally.archives_added, tally.objects_added) = (tally.archives_added + 1, tally.objects_added + objects)
         }
         Ok(Adoption::Known) => tally.archives_known += 1,
-        Ok(Adoption::Unneeded) => tally.archives_unneeded += 1,
+        Ok(Adoption::Unneeded) => {
+            tell(format_args!("note: {} is not needed", app.show(archive)));
+            tally.archives_unneeded += 1;
+        }
         Err(error) => {
             tell(format_args!("error: {error}"));
             tally.archives_failed += 1;
@@ -53,6 +56,11 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
     app.query().await?.rebuild(&root, report).await?;
     if tally.archives_added + tally.archives_known + tally.archives_unneeded + tally.archives_failed == 0 {
         bail!("there are no archives under {given}");
+    }
+    if tally.archives_failed > 0 {
+        tell(
+            "  hint: restore those from a backup; if their logs have been archived again, `logbale verify --against` shows it, and they can go",
+        );
     }
     let mut out = stdout();
     if args.format.json {

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use clap::ColorChoice;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Span, Timestamp, ZonedDateTime, civil};
+use jiff::{SignedDuration, Timestamp};
 use logbale_query::search::{
-    FieldPath, Grep, GrepOptions, Hit, Kql, Line, Pattern, Reader, RecordSearch, Window, zone_named,
+    FieldPath, Grep, GrepOptions, Hit, Kql, Line, Pattern, Reader, RecordSearch, Window, parse_moment, zone_named,
 };
 use logbale_query::{Error, Query, Scope, Versions};
 use logbale_task_io::Key;
@@ -43,13 +43,12 @@ struct Prepared {
 type Output = Arc<Mutex<BufWriter<Stdout>>>;
 
 fn moment(flag: &str, text: Option<&str>, zone: &TimeZone) -> Result<Option<Timestamp>> {
-    let parse = |text: &str| {
-        (text.parse::<Timestamp>())
-            .or_else(|_| zone.to_timestamp(text.parse::<civil::DateTime>()?))
-            .or_else(|_| Ok::<_, jiff::Error>(ZonedDateTime::new(Timestamp::now(), zone.clone()).checked_sub(text.parse::<Span>()?.abs())?.timestamp()))
-            .map_err(|_| usage(format!("{flag} {text:?} is not a time; give one like 2026-01-02, \"2026-01-02 15:04\", 2026-01-02T15:04:05Z or 2h")))
+    let wrong = |text: &str| {
+        usage(format!(
+            "{flag} {text:?} is not a time; give one like 2026-01-02, \"2026-01-02 15:04\", 2026-01-02T15:04:05Z or 2h"
+        ))
     };
-    text.map(str::trim).map(parse).transpose()
+    text.map(|text| parse_moment(text, zone).ok_or_else(|| wrong(text))).transpose()
 }
 
 impl Prepared {
@@ -112,8 +111,9 @@ impl Prepared {
 }
 
 struct LinePrinter {
-    /// Set if matches are to be coloured.
-    colours: Option<Pattern>,
+    pattern: Pattern,
+    coloured: bool,
+    only_matching: bool,
     names: bool,
     separates_groups: bool,
     /// The current object, as it is printed. It is empty before the first.
@@ -128,26 +128,56 @@ impl LinePrinter {
         if line.opens_object {
             self.object = line.object.to_string();
         }
+        if !self.only_matching {
+            return self.write(
+                out,
+                line,
+                line.text,
+                if self.coloured { self.pattern.matches(line.text) } else { Vec::new() },
+            );
+        }
+        let whole = |part: &[u8]| Vec::from_iter(self.coloured.then_some(0..part.len()));
+        self.pattern
+            .matches(line.text)
+            .into_iter()
+            .map(|found| &line.text[found])
+            .try_for_each(|part| self.write(out, line, part, whole(part)))
+    }
+
+    fn write(
+        &self,
+        out: &mut impl Write,
+        line: &Line<'_>,
+        text: &[u8],
+        coloured: Vec<std::ops::Range<usize>>,
+    ) -> io::Result<()> {
         let (object, number, mark) = (&self.object, line.number, if line.selected { ':' } else { '-' });
-        match &self.colours {
-            _ if !self.names => {}
-            Some(_) => write!(out, "{OBJECT}{object}{PLAIN}{mark}{NUMBER}{number}{PLAIN}{mark}")?,
-            None => write!(out, "{object}{mark}{number}{mark}")?,
+        match (self.names, self.coloured) {
+            (false, _) => {}
+            (true, true) => write!(out, "{OBJECT}{object}{PLAIN}{mark}{NUMBER}{number}{PLAIN}{mark}")?,
+            (true, false) => write!(out, "{object}{mark}{number}{mark}")?,
         }
         let mut done = 0;
-        for found in self.colours.iter().flat_map(|pattern| pattern.matches(line.text)) {
-            let parts = [&line.text[done..found.start], MATCH.as_bytes(), &line.text[found.clone()], PLAIN.as_bytes()];
-            parts.iter().try_for_each(|part| out.write_all(part))?;
+        for found in coloured {
+            [&text[done..found.start], MATCH.as_bytes(), &text[found.clone()], PLAIN.as_bytes()]
+                .iter()
+                .try_for_each(|part| out.write_all(part))?;
             done = found.end;
         }
-        out.write_all(&line.text[done..])?;
+        out.write_all(&text[done..])?;
         out.write_all(b"\n")
     }
 }
 
 pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
-    let (counts, lists) = (args.count, args.files_with_matches);
-    let context = |side: Option<usize>| side.or(args.context).filter(|_| !counts && !lists).unwrap_or(0);
+    if !args.files.is_empty() {
+        return Err(usage(
+            "grep takes one pattern and no files; quote a pattern that has spaces, and name a source with --prefix",
+        ));
+    }
+    let (counts, lists, quiet) = (args.count && !args.quiet, args.files_with_matches, args.quiet);
+    let context =
+        |side: Option<usize>| side.or(args.context).filter(|_| !counts && !lists && !args.only_matching).unwrap_or(0);
     let options = GrepOptions {
         fixed_strings: args.fixed_strings,
         ignore_case: args.ignore_case,
@@ -167,7 +197,9 @@ pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
         choice => choice == ColorChoice::Always,
     };
     let mut printer = LinePrinter {
-        colours: coloured.then(|| pattern.clone()),
+        pattern: pattern.clone(),
+        coloured,
+        only_matching: args.only_matching,
         names: !args.no_filename,
         separates_groups: options.before + options.after > 0,
         object: String::new(),
@@ -175,6 +207,8 @@ pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
     let prepared = Prepared::new(app, &args.range).await?;
     let (out, mut listed) = (prepared.out.clone(), std::collections::HashSet::new());
     let emit = move |line: Line<'_>| match () {
+        // As if the reader had left, which ends a search quietly and with success.
+        () if quiet => Err(io::ErrorKind::BrokenPipe.into()),
         () if counts => Ok(()),
         // Several versions of an object are one name.
         () if lists && !listed.insert(line.object.clone()) => Ok(()),

@@ -135,6 +135,9 @@ impl<W: Write> Audit<'_, W> {
         }
         match tally.sources_unmatched {
             _ if tally.sources == 0 => {}
+            0 if tally.objects_affected > 0 => {
+                self.say("each source object was archived, but those affected cannot be restored")?
+            }
             0 => self.say(format_args!("compared {}: each is archived", count(tally.sources, "source object")))?,
             unmatched => self
                 .say(format_args!("compared {}: {unmatched} without a copy", count(tally.sources, "source object")))?,

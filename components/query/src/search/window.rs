@@ -1,7 +1,8 @@
 //! The span of event times that a search covers, and the time of each record.
 
-use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{Span, Timestamp, ZonedDateTime};
 use logbale_archive::events::{EventTime, Record, Scanner, TimeReader, Times};
 
 use super::Source;
@@ -23,6 +24,21 @@ pub struct Window {
 /// The zone with an IANA name such as `Europe/Paris`, or a fixed offset such as `+02:00`.
 pub fn zone_named(name: &str) -> Result<TimeZone> {
     jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| Error::Zone(name.to_owned()))
+}
+
+/// A date or time, in `zone` unless it has an offset; a span before now; a word for a day; or `@` and seconds since 1970.
+pub fn parse_moment(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    let now = ZonedDateTime::new(Timestamp::now(), zone.clone());
+    let midnight = |day: Date| zone.to_timestamp(day.into()).ok();
+    match text.trim() {
+        "now" => Some(now.timestamp()),
+        "today" => midnight(now.date()),
+        "yesterday" => midnight(now.date().yesterday().ok()?),
+        text if let Some(seconds) = text.strip_prefix('@') => Timestamp::from_second(seconds.parse().ok()?).ok(),
+        text => (text.parse().ok())
+            .or_else(|| zone.to_timestamp(text.parse().ok()?).ok())
+            .or_else(|| Some(now.checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp())),
+    }
 }
 
 impl Window {

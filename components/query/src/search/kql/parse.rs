@@ -121,6 +121,8 @@ impl Parser<'_> {
         let cause = match self.rest().chars().next() {
             None => format!("expected `{closer}`"),
             Some(stray @ (')' | '}')) => format!("this `{stray}` closes nothing"),
+            Some('!' | '=') => "write `key: value`, or `NOT key: value`".to_owned(),
+            Some('&' | '|') => "write AND or OR".to_owned(),
             Some(_) => "expected AND or OR; put quotes around a value that has spaces or any of ():<>{}".to_owned(),
         };
         Err(self.error_at(self.at, cause))
@@ -173,11 +175,18 @@ impl Parser<'_> {
         if let Some((_, orders)) = comparisons.into_iter().find(|(sign, _)| self.take(sign)) {
             let (path, bound) = (self.path(parent, &word)?, self.word()?);
             let number = Number::parse(self.glob(&bound.units, bound.at, false)?.text())
-                .ok_or_else(|| self.error_at(bound.at, "expected a number"))?;
+                .ok_or_else(|| self.error_at(bound.at, "expected a number; for times there are --since and --until"))?;
             return Ok(Expression::Field(path, Test::Compares(number, orders)));
         }
         if !self.take(":") {
+            if self.is_bare(&word) && word.units.contains(&Unit::Character('=')) && !word.units.contains(&Unit::AnyRun)
+            {
+                return Err(self.error_at(word.at, "write `key: value`, or put quotes around a value that has `=`"));
+            }
             return self.equals(self.path(parent, &Word { units: vec![Unit::AnyRun], at: word.at })?, &word);
+        }
+        if self.text[word.at..].starts_with(['-', '!']) {
+            return Err(self.error_at(word.at, "write NOT, or put quotes around a key that starts with this"));
         }
         let path = self.path(parent, &word)?;
         if self.take("(") {
@@ -187,6 +196,10 @@ impl Parser<'_> {
         } else {
             self.word().and_then(|value| self.equals(path, &value))
         }
+    }
+
+    fn is_bare(&self, word: &Word) -> bool {
+        !self.text[word.at..].starts_with('"')
     }
 
     fn equals(&self, path: FieldPath, value: &Word) -> Result<Expression> {
@@ -220,6 +233,9 @@ impl Parser<'_> {
     fn word(&mut self) -> Result<Word> {
         let is_keyword = self.is_at_keyword("and") || self.is_at_keyword("or") || self.is_at_keyword("not");
         let at = self.at;
+        if self.text[at..].starts_with('\'') {
+            return Err(self.error_at(at, "only double quotes quote"));
+        }
         if self.take("\"") {
             let units = self.units(|character| character == '"')?;
             return if self.take("\"") {
