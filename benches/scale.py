@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -54,6 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", type=Path, help="a directory of logs")
     parser.add_argument("--logbale", type=Path, required=True)
+    parser.add_argument("--only", default="", help="a regular expression for the inputs to measure")
     args = parser.parse_args()
     noise = iter(lambda: os.urandom(1 << 20), b"")
     inputs = {
@@ -86,7 +88,10 @@ def main() -> None:
         return [name, f"{raw / 1e6:.0f}", f"{100 * stored / raw:.4f}%", *speeds, peaks, resume]
 
     header = ["Input", "MB", "Stored", "MB/s, 1 core", "Gain of 2 cores", "Extract MB/s, 2 cores"]
-    table([*header, "Peak MB: 1 core, 2 cores, extract", "Resumes in"], map(measure, inputs))
+    table(
+        [*header, "Peak MB: 1 core, 2 cores, extract", "Resumes in"],
+        (measure(name) for name in inputs if re.search(args.only, name)),
+    )
 
 
 if __name__ == "__main__":

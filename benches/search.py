@@ -67,7 +67,7 @@ def field_values(text: bytes, rng: random.Random) -> Iterator[tuple[str, str]]:
     rare = sorted(leaf for leaf, count in counts.items() if count <= 20)
     common = sorted(leaf for leaf, count in counts.items() if count >= len(lines) / 20)
     for _ in range(DRAWS):
-        yield "an absent field value", f'"{rng.choice(common)[0]}": "x{rng.getrandbits(64):x}"'
+        yield "an absent field value", f'"{rng.choice(common)[0]}": "{rng.getrandbits(96):024x}"'
         for kind, among in (("a rare field value", rare), ("a common field value", common)):
             if among:
                 yield kind, '"{}": "{}"'.format(*rng.choice(among))

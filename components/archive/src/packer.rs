@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use logbale_task_io::ObjectMeta;
 
 use crate::events::{Times, continues};
-use crate::level::{Effort, LARGE_BLOCK_LEN};
+use crate::level::{Effort, LARGE_BLOCK_LEN, level_for};
 use crate::{Entry, Hasher, Header, PackedBlock, Source, Start};
 
 /// An unfinished object stays out of blocks until it is this long, so that it can be taken back.
@@ -41,8 +41,11 @@ impl PlainBlock {
             times.add(&self.bytes[start..end], header, modified_ns, start == 0 && self.start != Start::Object);
             start = end;
         }
-        let mut packed =
-            PackedBlock::new(&self.bytes, header.level, header.level > 1 && self.parts.len() >= MANY_OBJECTS);
+        let mut packed = PackedBlock::new(
+            &self.bytes,
+            level_for(header.level, self.bytes.len()),
+            header.level > 1 && self.parts.len() >= MANY_OBJECTS,
+        );
         (packed.block.start, packed.block.lines_before, packed.block.times) = (self.start, self.lines_before, times);
         packed
     }
