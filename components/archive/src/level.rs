@@ -5,9 +5,10 @@ use crate::codec;
 /// The most that memory allows, with a block in the making for each task and one for each core.
 pub const LARGE_BLOCK_LEN: usize = 32 << 20;
 
-/// The level for a block of `len` bytes. A small one has little to learn from, and the mixing coder is quick over it.
+/// The level for a block of `len` bytes. A small one has little to learn from, so it gets all the
+/// effort that does not slow its decoding.
 pub fn level_for(level: u8, len: usize) -> u8 {
-    if level >= 3 && len < 1 << 20 { level.max(10) } else { level }
+    if level >= 3 && len < 1 << 20 { level.max(9) } else { level }
 }
 
 pub struct Effort {
