@@ -37,7 +37,9 @@ impl Endpoint {
 
     /// The MinIO that `task test-minio` starts.
     pub fn minio() -> Self {
-        Self::dummy(std::env::var("LOGBALE_TEST_MINIO").expect("LOGBALE_TEST_MINIO is not set; run `task test-minio`"))
+        Self::dummy(
+            std::env::var("MINIO_TEST_ENDPOINT").expect("MINIO_TEST_ENDPOINT is not set; run `task test-minio`"),
+        )
     }
 
     pub async fn open(&self, timeout: Duration) -> Arc<dyn Store> {

@@ -55,7 +55,9 @@ impl<E: Execute> TaskRun<E> {
         let mut run = std::pin::pin!(
             run.map(|outcome| outcome.unwrap_or(Err(TaskError::Failed("the task panicked".to_owned()))))
         );
+        // After a pause of the whole process, the task gets its turn before it is judged.
         tokio::select! {
+            biased;
             outcome = &mut run => outcome,
             () = self.stalled(&control, limit) => {
                 control.interrupt.cancel();
