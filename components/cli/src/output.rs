@@ -84,6 +84,11 @@ pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Re
     writeln!(out)
 }
 
+/// Writes an indented line for each count that is not zero.
+pub fn write_counts(out: &mut impl Write, counts: &[(u64, &str)]) -> io::Result<()> {
+    counts.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| writeln!(out, "  {count} {what}"))
+}
+
 pub fn size(bytes: u64) -> impl Display {
     ByteSize(bytes).display().si()
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_catalog::{Catalog, JobObject, JobStatus, ListedObject, Position};
-use logbale_store::{Listed, Stores, is_partial_file};
-use logbale_task_io::{ArchiveName, JobId, Key, Location, ObjectMeta, Selection};
+use logbale_store::{Listed, Stores, is_written_by_logbale};
+use logbale_task_io::{JobId, Key, Location, ObjectMeta, Selection};
 
 use crate::filter::Filter;
 use crate::{Error, Result};
@@ -109,7 +109,7 @@ impl Ingest {
 
     async fn list_scope(&self, id: JobId, selection: &Selection, scope: &Location) -> Result<()> {
         let failed = |error| Error::List { location: scope.clone(), error };
-        let covers = |source: &&Location| source.store == scope.store && source.key.covers(&scope.key);
+        let covers = |source: &&Location| source.covers(&scope.store, &scope.key);
         let source = if selection.sources.contains(scope) {
             scope
         } else {
@@ -159,9 +159,7 @@ impl Ingest {
     }
 
     fn is_own(&self, source: &Location, key: &Key) -> bool {
-        ArchiveName::of_file(key.file_name()).is_some()
-            || is_partial_file(key.file_name())
-            || self.own_files.iter().any(|own| own.store == source.store && own.key.covers(key))
+        is_written_by_logbale(key) || self.own_files.iter().any(|own| own.covers(&source.store, key))
     }
 }
 

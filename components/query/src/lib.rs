@@ -22,7 +22,6 @@ use logbale_task_io::{JobId, Location};
 
 pub use extract::{Extract, Extracted, Outcome};
 pub use listing::{Found, Scope, Versions};
-pub use paths::ESCAPE_DIRECTORY;
 pub use verify::{Sha256Of, Standing, Verified};
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use logbale_task_io::{Key, Location, StoreRef};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 /// Holds the objects whose keys cannot be paths.
-pub const ESCAPE_DIRECTORY: &str = "logbale-escaped";
+const ESCAPE_DIRECTORY: &str = "logbale-escaped";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// The longest file name on common file systems.
 const MAX_NAME: usize = 255;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt};
 use logbale_archive::{Block, Damage, Manifest, Sieve};
 use logbale_catalog::Archive;
@@ -16,6 +17,11 @@ use crate::{Error, Query, Result};
 
 /// The first read takes this much of an archive's end, which is most often its whole manifest.
 const LIKELY_TAIL: u64 = 16 << 10;
+
+/// Starts `work` at once, so that it runs ahead of a stream's consumer. Dropping the result stops it.
+pub fn spawned<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> BoxFuture<'static, T> {
+    Box::pin(joined(AbortOnDropHandle::new(tokio::spawn(work))))
+}
 
 struct Stored {
     location: Location,
@@ -120,7 +126,7 @@ impl OpenArchive {
         let (archive, ahead) = (self.clone(), self.cores.count() + 1);
         let start = move |index| {
             let archive = archive.clone();
-            joined(AbortOnDropHandle::new(tokio::spawn(async move { (index, archive.decode_block(index).await) })))
+            spawned(async move { (index, archive.decode_block(index).await) })
         };
         stream::iter(blocks).map(start).buffered(ahead).boxed()
     }

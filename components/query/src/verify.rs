@@ -7,8 +7,8 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_archive::Damage;
 use logbale_catalog::{Archive, ArchivedObject};
 use logbale_runtime::blocking;
-use logbale_store::{ErrorKind, Listed, Store, is_partial_file};
-use logbale_task_io::{ArchiveName, DatasetName, Location, ObjectMeta};
+use logbale_store::{ErrorKind, Listed, Store, is_written_by_logbale};
+use logbale_task_io::{DatasetName, Location, ObjectMeta};
 use sha2::{Digest, Sha256};
 
 use crate::contents::contents;
@@ -133,8 +133,7 @@ impl Query {
             let mut objects = Vec::new();
             for listed in page {
                 match listed {
-                    Listed::Object(meta)
-                        if ArchiveName::of_file(meta.key.file_name()).is_some() || is_partial_file(&meta.key) => {}
+                    Listed::Object(meta) if is_written_by_logbale(&meta.key) => {}
                     Listed::Object(meta) => objects.push(meta),
                     Listed::Unreadable { key, reason } => {
                         report(Location::new(&source.store, &key), Standing::Unreadable(reason))

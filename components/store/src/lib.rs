@@ -13,12 +13,17 @@ use std::ops::Range;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use logbale_task_io::{Key, ObjectMeta};
+use logbale_task_io::{ArchiveName, Key, ObjectMeta};
 
-pub use directory::{Directory, Disk, RealDisk, is_partial_file};
+pub use directory::{Directory, Disk, RealDisk};
 pub use error::{Error, ErrorKind, Result};
 pub use memory::{Memory, Operation};
 pub use registry::{StoreConfig, Stores, local_location};
+
+/// Whether `key` names something that logbale stores: an archive, a marker or an unfinished upload.
+pub fn is_written_by_logbale(key: &Key) -> bool {
+    ArchiveName::of_file(key.file_name()).is_some() || directory::is_partial_file(key.file_name())
+}
 
 /// Something that a listing came across.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -140,6 +140,11 @@ impl Location {
         Self { store: self.store.clone(), key: self.key.join(name) }
     }
 
+    /// Whether `key` in `store` is this object or lies in this directory.
+    pub fn covers(&self, store: &StoreRef, key: &Key) -> bool {
+        self.store == *store && self.key.covers(key)
+    }
+
     /// The location as a user would type it, with the key's bytes as they are.
     pub fn to_bytes(&self) -> Vec<u8> {
         let root = match &self.store {

@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::{exit_code, objects};
 use crate::app::App;
 use crate::args::Extract;
-use crate::output::{FirstFew, count, progress_bar, size, speed, stdout, tell, write_json};
+use crate::output::{FirstFew, count, progress_bar, size, speed, stdout, tell, write_counts, write_json};
 
 #[derive(Default, Serialize)]
 struct Tally {
@@ -101,10 +101,7 @@ pub async fn run(app: &App, args: Extract) -> Result<ExitCode> {
             (tally.objects_recompressed, "compressed anew: the content is exact, the container's own bytes are not"),
             (tally.objects_failed, "failed"),
         ];
-        others
-            .iter()
-            .filter(|(objects, _)| *objects > 0)
-            .try_for_each(|(objects, what)| writeln!(out, "  {objects} {what}"))?;
+        write_counts(&mut out, &others)?;
     }
     if tally.objects_failed == 0 {
         out.flush()?;

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::exit_code;
 use crate::app::App;
 use crate::args::Rebuild;
-use crate::output::{count, stdout, tell, write_json};
+use crate::output::{count, stdout, tell, write_counts, write_json};
 
 #[derive(Default, Serialize)]
 struct Tally {
@@ -77,10 +77,7 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
             (tally.archives_unneeded, "left out and left alone: their objects are in other archives"),
             (tally.archives_failed, "could not be read"),
         ];
-        others
-            .iter()
-            .filter(|(archives, _)| *archives > 0)
-            .try_for_each(|(archives, what)| writeln!(out, "  {archives} {what}"))?;
+        write_counts(&mut out, &others)?;
     }
     if tally.archives_failed == 0 {
         out.flush()?;

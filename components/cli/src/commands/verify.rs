@@ -97,7 +97,7 @@ impl<W: Write> Audit<'_, W> {
     async fn sources(&mut self, app: &App, source: &Location) -> Result<()> {
         let (query, own_files, mut written) = (self.query, app.own_files()?, Ok(()));
         let report = |object: Location, standing| {
-            if own_files.iter().any(|own| own.store == object.store && own.key.covers(&object.key)) {
+            if own_files.iter().any(|own| own.covers(&object.store, &object.key)) {
                 return;
             }
             self.tally.sources += 1;

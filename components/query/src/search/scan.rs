@@ -6,12 +6,11 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use logbale_archive::{Sieve, Start};
 use logbale_catalog::Archive;
-use logbale_runtime::{blocking, joined};
+use logbale_runtime::blocking;
 use logbale_task_io::{DatasetName, Location};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Demands, Reader, Source, Text, Window};
-use crate::reader::OpenArchive;
+use crate::reader::{OpenArchive, spawned};
 use crate::{Error, Query, Result, Scope, Versions};
 
 /// A line or record is held in memory whole, so a longer one is an error.
@@ -124,12 +123,6 @@ impl Query {
         let in_order = |fetch: Result<_>| async move { fetch?.await };
         fetches.try_flatten().map(in_order).buffered(2 * self.cores.count() + 2).boxed()
     }
-}
-
-fn spawned<T: Send + 'static>(
-    work: impl Future<Output = T> + Send + 'static,
-) -> futures::future::BoxFuture<'static, T> {
-    Box::pin(joined(AbortOnDropHandle::new(tokio::spawn(work))))
 }
 
 impl<R: Reader> Feeder<R> {
