@@ -1,5 +1,46 @@
-# An S3 server on loopback, with a bucket called `logs`, for trying logbale. See docs/development.md.
+# A cluster on one machine, with a bucket called `logs` and every port on loopback. See docs/operations.md.
+x-logbale: &logbale
+  build: .
+  restart: unless-stopped
+  depends_on:
+    minio: { condition: service_healthy }
+    postgres: { condition: service_healthy }
+    temporal: { condition: service_healthy }
+  environment:
+    LOGBALE_DATABASE_URL: postgres://logbale@postgres/logbale
+    PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password}
+    LOGBALE_RUNNER: temporal://temporal:7233
+    LOGBALE_TO: s3://logs/archives
+    LOGBALE_TOKEN: ${LOGBALE_TOKEN:?choose a token of 16 or more characters}
+    AWS_ENDPOINT_URL: http://minio:9000
+    AWS_ACCESS_KEY_ID: ${MINIO_ROOT_USER:?choose a user name}
+    AWS_SECRET_ACCESS_KEY: ${MINIO_ROOT_PASSWORD:?choose a password}
+    AWS_EC2_METADATA_DISABLED: "true"
+
+x-often: &often
+  interval: 5s
+  retries: 20
+
 services:
+  coordinator:
+    <<: *logbale
+    command: ["serve", "--listen", "0.0.0.0:7419", "--allow", "s3://logs"]
+    ports:
+      - 127.0.0.1:7419:7419
+    healthcheck:
+      <<: *often
+      test: ["CMD", "curl", "--silent", "--fail", "http://127.0.0.1:7419/health/ready"]
+
+  worker:
+    <<: *logbale
+    command: ["worker"]
+    deploy:
+      replicas: 2
+    # A worker listens on no port. This shows that its settings hold, and that it reaches the catalog.
+    healthcheck:
+      <<: *often
+      test: ["CMD", "logbale", "jobs", "list", "--limit", "1", "--give-up-after", "3s"]
+
   minio:
     image: minio/minio:RELEASE.2025-01-20T14-49-07Z
     entrypoint: ["sh", "-c", "mkdir -p /data/logs && exec minio server /data"]
@@ -13,8 +54,35 @@ services:
     volumes:
       - minio:/data
     healthcheck:
+      <<: *often
       test: ["CMD", "mc", "ready", "local"]
-      interval: 5s
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: logbale
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password}
+    ports:
+      - 127.0.0.1:5432:5432
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *often
+      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "logbale"]
+
+  # The development server, with its state in memory. Jobs outlive it, since their tasks are in the catalog.
+  temporal:
+    image: temporalio/temporal:1.4.1
+    command: ["server", "start-dev", "--ip", "0.0.0.0"]
+    environment:
+      TEMPORAL_VERSION_CHECK_DISABLED: "1"
+    ports:
+      - 127.0.0.1:7233:7233
+      - 127.0.0.1:8233:8233
+    healthcheck:
+      <<: *often
+      test: ["CMD", "temporal", "operator", "cluster", "health"]
 
 volumes:
   minio:
+  postgres:

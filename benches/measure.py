@@ -2,15 +2,21 @@
 
 import argparse
 import os
+import re
 import shutil
+import socket
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterable, Sequence
+import urllib.request
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
 Command = Sequence[str | Path]
+Rows = Iterator[list[str]]
 
 # No benchmark may reach a cloud, or read the settings of whoever runs it.
 ENVIRONMENT = {
@@ -72,6 +78,75 @@ def fastest(runs: int, command: Command, cwd: Path, output: Path, cores: int = 1
         output.mkdir()
         times.append(run(command, cwd, cores).seconds)
     return min(times)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def fetch(url: str) -> str:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+        return str(reply.read().decode())
+
+
+@contextmanager
+def background(command: Command, stdout: int = subprocess.DEVNULL) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs `command` until the end of the block, and kills it there."""
+    with subprocess.Popen(command, env=ENVIRONMENT, stdout=stdout, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def server(command: Command, ready_url: str) -> Iterator[subprocess.Popen[bytes]]:
+    """As `background`, but the block starts once `ready_url` answers."""
+    with background(command) as process:
+        while True:
+            try:
+                fetch(ready_url)
+                break
+            except OSError:
+                if process.poll() is not None:
+                    raise
+                time.sleep(0.05)
+        yield process
+
+
+@contextmanager
+def simulator(args: argparse.Namespace, keys: int, *flags: str) -> Iterator[str]:
+    """Gives the URL of a bucket with that many keys."""
+    with background([args.logbale.with_name("simulator"), "--keys", str(keys), *flags], subprocess.PIPE) as process:
+        assert process.stdout
+        yield process.stdout.readline().decode().strip()
+
+
+def write_logs(directory: Path, numbers: Iterable[int]) -> list[Path]:
+    """Writes a log of about 4 kB for each number."""
+    directory.mkdir(exist_ok=True)
+    paths = {number: directory / f"{number}.log" for number in numbers}
+    for number, path in paths.items():
+        lines = (f"2026-01-02T03:04:{at:02}Z INFO request {number * 7919 + at} of host-{at % 7} took {at * at} ms" for at in range(60))
+        path.write_text("\n".join(["the first line", *lines, ""]))
+    return list(paths.values())
+
+
+def run_cases(
+    parser: argparse.ArgumentParser, header: Sequence[str], *cases: Callable[[argparse.Namespace, Path], Rows]
+) -> None:
+    """Prints the rows of `cases`, each of which gets the flags and an empty directory."""
+    parser.add_argument("--logbale", type=Path, required=True, help="the benchmarks' own programs are beside it")
+    parser.add_argument("--only", default="", metavar="RE", help="run only the cases whose names match")
+    args = parser.parse_args()
+
+    def rows() -> Rows:
+        for case in (case for case in cases if re.search(args.only, case.__name__)):
+            with tempfile.TemporaryDirectory() as scratch:
+                yield from case(args, Path(scratch))
+
+    table(header, rows())
 
 
 def files(directory: Path) -> list[Path]:

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use logbale_catalog::{Catalog, Job};
+use logbale_catalog::{Catalog, Job, NewJob};
 use logbale_coordinator::{Coordinator, JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
 use logbale_ingest::{Ingest, Request};
 use logbale_runtime::{Cores, Outages};
@@ -67,8 +67,9 @@ async fn archive_samples() -> anyhow::Result<Job> {
 
     let selection = Selection { sources: vec![local_location(&logs)?], ..Selection::default() };
     let output = OutputConfig { target_archive_size: 500_000, ..OutputConfig::new(local_location(&archives)?) };
-    let id = Request::new(selection, "samples".to_owned(), output)?.open_job(&catalog).await?.id;
-    Ingest { catalog, stores, own_files: Vec::new(), on_skip: Box::new(drop) }.list(id).await?;
+    let request = Request::new(selection, "samples".to_owned(), output)?;
+    let id = catalog.create_job(&NewJob::new(request.config().clone())).await?;
+    Ingest { catalog, stores, own_files: Vec::new(), on_skip: Arc::new(drop) }.list(id).await?;
     Ok(coordinator.run_job(id).await?)
 }
 

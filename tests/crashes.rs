@@ -37,8 +37,7 @@ impl Scene {
 
     /// Checks that the same command finishes the same job, reads no archived object again, and leaves one copy.
     async fn assert_resumes(&mut self) {
-        let archived =
-            "SELECT CAST(object_key AS TEXT) FROM objects JOIN placements ON id = object_id WHERE archive_id <> 0";
+        let archived = "SELECT object_key FROM objects JOIN placements ON id = object_id WHERE archive_id <> 0";
         let (archived, kept) =
             (self.backdoor.texts(archived).await, self.backdoor.texts("SELECT id FROM runner_jobs").await);
         self.server.heal();

@@ -119,7 +119,7 @@ async fn j5_three_coordinators_archive_overlapping_jobs_once() {
     for first in 0..6 {
         let sources: Vec<_> = (first..first + 7).map(|index| format!("logs/{index}.log")).collect();
         ids.push(rig.listed_job(&sources.iter().map(String::as_str).collect::<Vec<_>>()).await);
-        rig.catalog.disown(ids[first]).await.unwrap();
+        rig.catalog.disown_all().await.unwrap();
     }
     let others = [rig.sibling().await, rig.sibling().await, rig.sibling().await];
     let serving = others.each_ref().map(|other| Serving::start(other, 2));

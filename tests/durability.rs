@@ -150,3 +150,25 @@ async fn j12_a_power_cut_at_any_sync_takes_no_committed_archive() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs strace: run `task test-servers`"]
+fn extract_syncs_a_shared_parent_once_and_says_nothing_before_its_syncs() {
+    let cli = crate::support::cli::Cli::new();
+    (0..2000).for_each(|index| cli.write(format!("logs/{index}/file"), "x"));
+    cli.ok("compress logs");
+    let (extract, mut traced) = (cli.command("extract logs --to out"), std::process::Command::new("strace"));
+    traced
+        .args("-f -y -o trace -e trace=fsync,fdatasync,write".split(' '))
+        .arg(extract.get_program())
+        .args(extract.get_args());
+    traced.envs(extract.get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(cli.path(""));
+    assert!(traced.output().unwrap().status.success());
+    let trace = fs::read_to_string(cli.path("trace")).unwrap();
+    let (before, after) = trace.split_once("extracted 2000 objects").unwrap();
+    let syncs_of = |end: &str| {
+        before.lines().filter(|line| line.contains("fsync(") && line.contains("/out") && line.contains(end)).count()
+    };
+    assert_eq!((syncs_of("/out>"), syncs_of(".logbale-partial>"), syncs_of(">")), (1, 2000, 4001));
+    assert!(!after.contains("/out"));
+}

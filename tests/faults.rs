@@ -99,20 +99,19 @@ async fn j7_a_cancel_that_beats_the_commit_leaves_nothing() {
     };
     let job = tokio::join!(rig.run(id), cancel).0;
     assert_eq!((job.status, job.totals.objects_archived), (JobStatus::Killed, 0));
-    assert_eq!(rig.clean().await.deleted, 1);
+    assert_eq!(rig.clean().await.leftovers_deleted, 1);
     rig.assert_tidy().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn j7_a_cancel_at_any_commit_keeps_exactly_what_was_published() {
-    for commits in 0..20 {
+    for commits in (0..60).step_by(3) {
         let rig = Rig::with_logs(6).await;
-        let (id, mut changes) = (rig.listed_job(&["logs"]).await, rig.catalog.changes());
+        let id = rig.listed_job(&["logs"]).await;
         let cancel = async {
+            // Each of these transactions takes its turn among the job's.
             for _ in 0..commits {
-                if !rig.catalog.job(id).await.unwrap().status.is_terminal() {
-                    changes.changed().await.unwrap();
-                }
+                rig.catalog.set_listed_if_unfinished(id, true).await.unwrap();
             }
             rig.catalog.kill_if_unfinished(id).await.unwrap()
         };
@@ -129,10 +128,10 @@ async fn j7_an_archive_collected_before_its_slow_commit_is_made_again() {
     let (stored, id) = (hold_write_replies(&rig), rig.listed_job(&["logs"]).await);
     let collect = async {
         until("the archive is stored", async || stored.load(Ordering::SeqCst)).await;
-        assert_eq!(rig.sibling().await.clean().await.deleted, 0, "its owner is alive");
+        assert_eq!(rig.sibling().await.clean().await.leftovers_deleted, 0, "its owner is alive");
         let staged = rig.catalog.unsettled_archives().await.unwrap().remove(0);
         rig.catalog.abandon_unless_published(staged.name, &staged.location).await.unwrap();
-        assert_eq!(rig.clean().await.deleted, 1);
+        assert_eq!(rig.clean().await.leftovers_deleted, 1);
         rig.memory.heal();
     };
     assert_eq!(tokio::join!(rig.run(id), collect).0.status, JobStatus::Succeeded);

@@ -173,7 +173,7 @@ async fn recovery_joins_the_persisted_runner_job_without_submitting_again() {
 async fn a_refused_persist_cancels_the_runner_job() {
     for cancel in [Ok(()), Err(RunnerError::Refused("no".into()))] {
         let (scene, mut runner) = (Scene::new().await, MockRunner::new());
-        scene.rig.backdoor().await.refuse("UPDATE ON jobs WHEN NEW.runner_job_id IS NOT NULL", "read only").await;
+        scene.rig.backdoor().await.refuse_job_update("NEW.runner_job_id IS NOT NULL", "read only").await;
         runner.expect_submit().once().returning(scene.accept());
         runner.expect_run_to_completion().never();
         runner.expect_cancel().with(eq(runner_job())).once().return_once(|_| reply(cancel));
@@ -213,7 +213,7 @@ async fn a_persist_that_has_applied_already_cancels_nothing() {
 #[tokio::test]
 async fn a_failed_status_write_does_not_hide_the_first_error() {
     let (scene, mut runner) = (Scene::new().await, MockRunner::new());
-    scene.rig.backdoor().await.refuse("UPDATE ON jobs WHEN NEW.status = 'failed'", "second error").await;
+    scene.rig.backdoor().await.refuse_job_update("NEW.status = 'failed'", "second error").await;
     runner.expect_submit().once().returning(|_, _| reply(Err(RunnerError::Refused("first error".into()))));
     let error = scene.handle(runner).await.run().await.unwrap_err();
     assert!(matches!(error, Error::Runner(RunnerError::Refused(cause)) if cause == "first error"));

@@ -2,20 +2,35 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as the test does")]
 
+mod api;
 mod audit;
+mod browser;
+mod cluster;
 mod commands;
 mod crashes;
+mod databases;
 mod dispatch;
+mod drain;
 mod durability;
+mod events;
 mod faults;
 mod handle;
 mod inputs;
+mod job_config;
+mod lister;
 mod messages;
+mod purge;
+mod real_stores;
+mod retention;
 mod runner;
 mod s3;
 mod search_commands;
 mod search_grep;
 mod search_kql;
+mod service;
 mod settings;
+mod source_cleanup;
+mod sources;
 mod store_contract;
 mod support;
+mod temporal;

@@ -1,4 +1,4 @@
-//! The embedded runner, over tasks that only pretend.
+//! What every runner promises, over tasks that only pretend, and what the embedded one adds.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +12,10 @@ use logbale_worker::Control;
 use parking_lot::Mutex;
 
 use crate::support::rig::Rig;
-use crate::support::{QUICK, until};
+use crate::support::{PATIENT, QUICK, until};
 
 #[derive(Clone, Copy)]
-enum Act {
+pub enum Act {
     Succeed,
     Fail,
     Outage,
@@ -27,23 +27,43 @@ enum Act {
 
 /// Acts by the task's index and by how often it has run.
 #[derive(Clone)]
-struct Script {
-    act: fn(u32, usize) -> Act,
-    runs: Arc<Mutex<Vec<u32>>>,
+pub struct Script {
+    pub concurrency: usize,
+    pub act: Arc<Mutex<Acts>>,
+    pub runs: Arc<Mutex<Vec<u32>>>,
 }
 
-const STALL: Duration = Duration::from_millis(100);
+pub type Acts = fn(u32, usize) -> Act;
+
+impl Script {
+    pub fn new(act: Acts) -> Self {
+        Self { concurrency: 1, act: Arc::new(Mutex::new(act)), runs: Arc::default() }
+    }
+
+    /// Acts by `act` from now on, as if nothing had run.
+    pub fn restart(&self, act: Acts) {
+        *self.act.lock() = act;
+        self.runs.lock().clear();
+    }
+
+    pub fn runs_of(&self, index: u32) -> usize {
+        self.runs.lock().iter().filter(|&&run| run == index).count()
+    }
+}
+
+pub const STALL: Duration = Duration::from_millis(100);
 
 #[async_trait]
 impl Execute for Script {
     fn concurrency(&self) -> usize {
-        1
+        self.concurrency
     }
 
     async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError> {
-        let earlier = self.runs.lock().iter().filter(|&&index| index == task.index).count();
+        // Counting the earlier runs of thousands of tasks would take long, and only the first few are ever retried.
+        let (earlier, act) = (if task.index < 10 { self.runs_of(task.index) } else { 0 }, *self.act.lock());
         self.runs.lock().push(task.index);
-        match (self.act)(task.index, earlier) {
+        match act(task.index, earlier) {
             Act::Succeed => Ok(()),
             Act::Fail => Err(TaskError::Failed(format!("failure {earlier}"))),
             Act::Outage => Err(TaskError::Outage("silence".into())),
@@ -64,11 +84,11 @@ impl Execute for Script {
 }
 
 fn runner(rig: &Rig, act: fn(u32, usize) -> Act) -> (EmbeddedRunner<Script>, Arc<Mutex<Vec<u32>>>) {
-    let script = Script { act, runs: Arc::default() };
+    let script = Script::new(act);
     (EmbeddedRunner::new(rig.catalog.clone(), script.clone(), QUICK), script.runs)
 }
 
-async fn submit(
+pub async fn submit(
     rig: &Rig,
     runner: &impl JobSubmitter,
     key: AttemptKey,
@@ -80,54 +100,77 @@ async fn submit(
     runner.submit(key, stream::iter(pages).boxed()).await.unwrap()
 }
 
-/// The outcome of a job of two tasks, and the tasks that ran.
-async fn play(act: fn(u32, usize) -> Act) -> (RunnerOutcome, Vec<u32>) {
-    let rig = Rig::new().await;
-    let (runner, runs) = runner(&rig, act);
-    let outcome = runner.run_to_completion(&submit(&rig, &runner, AttemptKey::random(), 2, STALL).await).await.unwrap();
-    (outcome, runs.lock().clone())
+/// `runner` runs its tasks with `script`.
+pub async fn contract(rig: &Rig, runner: &impl JobSubmitter, script: &Script) {
+    submit_starts_nothing_and_is_idempotent_on_its_key(rig, runner, script).await;
+    let play = async |act: Acts| {
+        script.restart(act);
+        let outcome =
+            runner.run_to_completion(&submit(rig, runner, AttemptKey::random(), 1, STALL).await).await.unwrap();
+        (outcome, script.runs_of(0))
+    };
+    let failed = |cause: &str| (RunnerOutcome::Failed(cause.to_owned()), 3);
+    assert_eq!(
+        play(|_, earlier| if earlier < 2 { Act::Fail } else { Act::Succeed }).await,
+        (RunnerOutcome::Completed, 3)
+    );
+    assert_eq!(play(|_, _| Act::Fail).await, failed("failure 2"));
+    assert_eq!(play(|_, _| Act::Panic).await, failed("the task panicked"));
+    // An outage uses up no retry.
+    assert_eq!(
+        play(|_, earlier| if earlier < 9 { Act::Outage } else { Act::Succeed }).await,
+        (RunnerOutcome::Completed, 10)
+    );
+    // The deadline is on progress, and not on time.
+    assert_eq!(play(|_, _| Act::Plod).await, (RunnerOutcome::Completed, 1));
+    assert_eq!(play(|_, _| Act::Hang).await, failed("the task made no progress for 100ms"));
+    a_cancel_holds_at_any_point(rig, runner, script).await;
 }
 
-#[tokio::test]
-async fn submit_starts_nothing_and_is_idempotent_on_its_key() {
-    let (rig, key) = (Rig::new().await, AttemptKey::random());
-    let (runner, runs) = runner(&rig, |_, _| Act::Succeed);
-    let id = submit(&rig, &runner, key, 2, STALL).await;
-    assert_eq!(submit(&rig, &runner, key, 5, STALL).await, id);
-    assert!(runs.lock().is_empty());
+async fn submit_starts_nothing_and_is_idempotent_on_its_key(rig: &Rig, runner: &impl JobSubmitter, script: &Script) {
+    script.restart(|_, _| Act::Succeed);
+    let key = AttemptKey::random();
+    let id = submit(rig, runner, key, 2, STALL).await;
+    assert_eq!(submit(rig, runner, key, 5, STALL).await, id);
+    assert!(script.runs.lock().is_empty());
     for _ in 0..2 {
         assert_eq!(runner.run_to_completion(&id).await.unwrap(), RunnerOutcome::Completed);
         runner.cancel(&id).await.unwrap();
     }
-    assert_eq!(*runs.lock(), [0, 1]);
-    assert_eq!(runner.run_to_completion(&RunnerJobId("unknown".into())).await.unwrap(), RunnerOutcome::Lost);
+    assert_eq!([0, 1, 2].map(|index| script.runs_of(index)), [1, 1, 0]);
+    let unknown = RunnerJobId("unknown".into());
+    assert_eq!(runner.run_to_completion(&unknown).await.unwrap(), RunnerOutcome::Lost);
+    runner.cancel(&unknown).await.unwrap();
+}
+
+async fn a_cancel_holds_at_any_point(rig: &Rig, runner: &impl JobSubmitter, script: &Script) {
+    script.restart(|_, _| Act::Hang);
+    let unstarted = submit(rig, runner, AttemptKey::random(), 3, PATIENT).await;
+    runner.cancel(&unstarted).await.unwrap();
+    assert_eq!(runner.run_to_completion(&unstarted).await.unwrap(), RunnerOutcome::Cancelled);
+    assert!(script.runs.lock().is_empty());
+
+    let id = submit(rig, runner, AttemptKey::random(), 3, PATIENT).await;
+    let cancel = async {
+        until("a task runs", async || !script.runs.lock().is_empty()).await;
+        runner.cancel(&id).await.unwrap();
+    };
+    assert_eq!(tokio::join!(runner.run_to_completion(&id), cancel).0.unwrap(), RunnerOutcome::Cancelled);
+    assert_eq!(script.runs.lock().len(), 1);
 }
 
 #[tokio::test]
-async fn a_task_is_retried_up_to_its_limit_and_then_stops_the_job() {
-    assert_eq!(
-        play(|_, earlier| if earlier < 2 { Act::Fail } else { Act::Succeed }).await,
-        (RunnerOutcome::Completed, vec![0, 0, 0, 1, 1, 1])
-    );
-    assert_eq!(play(|_, _| Act::Fail).await, (RunnerOutcome::Failed("failure 2".into()), vec![0, 0, 0]));
-    assert_eq!(play(|_, _| Act::Panic).await, (RunnerOutcome::Failed("the task panicked".into()), vec![0, 0, 0]));
+async fn the_embedded_runner_keeps_the_contract() {
+    let (rig, script) = (Rig::new().await, Script::new(|_, _| Act::Succeed));
+    contract(&rig, &EmbeddedRunner::new(rig.catalog.clone(), script.clone(), QUICK), &script).await;
 }
 
 #[tokio::test]
-async fn an_outage_uses_up_no_retry() {
-    assert_eq!(
-        play(|_, earlier| if earlier < 9 { Act::Outage } else { Act::Succeed }).await.0,
-        RunnerOutcome::Completed
-    );
-}
-
-#[tokio::test]
-async fn the_deadline_is_on_progress_and_not_on_time() {
-    assert_eq!(
-        play(|index, _| if index == 0 { Act::Plod } else { Act::Succeed }).await,
-        (RunnerOutcome::Completed, vec![0, 1])
-    );
-    assert_eq!(play(|_, _| Act::Hang).await.0, RunnerOutcome::Failed("the task made no progress for 100ms".into()));
+async fn no_task_starts_once_one_has_failed_for_good() {
+    let rig = Rig::new().await;
+    let (runner, runs) = runner(&rig, |_, _| Act::Fail);
+    runner.run_to_completion(&submit(&rig, &runner, AttemptKey::random(), 2, STALL).await).await.unwrap();
+    assert_eq!(*runs.lock(), [0, 0, 0]);
 }
 
 #[tokio::test]
@@ -143,17 +186,4 @@ async fn a_restart_keeps_finished_tasks_and_the_count_of_failures() {
     let (second, runs) = runner(&rig.sibling().await, |_, _| Act::Fail);
     assert!(matches!(second.run_to_completion(&id).await.unwrap(), RunnerOutcome::Failed(_)));
     assert_eq!(*runs.lock(), [1, 1]);
-}
-
-#[tokio::test]
-async fn a_cancel_interrupts_the_running_task_and_starts_no_other() {
-    let rig = Rig::new().await;
-    let (runner, runs) = runner(&rig, |_, _| Act::Hang);
-    let id = submit(&rig, &runner, AttemptKey::random(), 3, Duration::from_secs(600)).await;
-    let cancel = async {
-        until("a task runs", async || !runs.lock().is_empty()).await;
-        runner.cancel(&id).await.unwrap();
-    };
-    assert_eq!(tokio::join!(runner.run_to_completion(&id), cancel).0.unwrap(), RunnerOutcome::Cancelled);
-    assert_eq!(*runs.lock(), [0]);
 }

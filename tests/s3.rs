@@ -1,52 +1,61 @@
 //! The binary against S3: round trips, odd keys and a server that misbehaves.
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use logbale_examples::{Kind, log};
+use logbale_store::Store;
 use logbale_task_io::Key;
 
 use crate::inputs::compress;
 use crate::support::cli::Cli;
 use crate::support::s3_server::{Endpoint, Fault, S3Server};
-use crate::support::{Tree, assert_same_tree, random_bytes};
+use crate::support::{PATIENT, Tree, assert_same_tree, random_bytes};
 
-fn start() -> (S3Server, Cli) {
+pub fn start() -> (S3Server, Cli) {
     let server = S3Server::start();
     let cli = Cli::with_endpoint(server.endpoint.clone());
     (server, cli)
 }
 
-async fn round_trip(endpoint: Endpoint) {
-    let (store, cli) = (endpoint.open(Duration::from_secs(60)).await, Cli::with_endpoint(endpoint));
-    let root = format!("trip-{}", fastrand::u64(..));
+/// `bucket` is the location of `store`.
+pub async fn round_trip(store: &dyn Store, cli: &Cli, bucket: &str) {
     logbale_examples::write_tree(&cli.path("logs"), 4, 50_000).unwrap();
     cli.write("logs/large.bin", random_bytes(1, 9 << 20));
     cli.write("logs/dt=1/a b+c:d%.log", "odd\n");
     cli.write("logs/empty", "");
     for (path, bytes) in cli.tree("logs") {
-        store.put(&Key::from(format!("{root}/in/{}", path.display()).as_str()), bytes.into()).await.unwrap();
+        store.put(&Key::from(format!("trip/in/{}", path.display()).as_str()), bytes.into()).await.unwrap();
     }
-    let command = format!("compress s3://logs/{root}/in --to s3://logs/{root}/in/archives --json");
+    let command = format!("compress {bucket}/trip/in --to {bucket}/trip/in/archives --json");
     assert_eq!(cli.ok(&command).counts(), [15, 0, 0]);
     assert_eq!(cli.ok(&command).counts(), [0, 15, 0]);
-    assert_same_tree(&cli.extracted(&format!("s3://logs/{root}/in")), &cli.tree("logs"));
+    assert_same_tree(&cli.extracted(&format!("{bucket}/trip/in")), &cli.tree("logs"));
 
-    cli.ok(&format!("extract s3://logs/{root}/in --to s3://logs/{root}/back"));
-    cli.ok(&format!("compress s3://logs/{root}/back"));
-    assert_same_tree(&cli.extracted(&format!("s3://logs/{root}/back")), &cli.tree("logs"));
+    cli.ok(&format!("extract {bucket}/trip/in --to {bucket}/trip/back"));
+    cli.ok(&format!("compress {bucket}/trip/back"));
+    assert_same_tree(&cli.extracted(&format!("{bucket}/trip/back")), &cli.tree("logs"));
+    assert_eq!(cli.ok(&format!("purge {bucket}/trip --mode delete --json")).json()["deleted"], 30);
+    cli.ok("verify");
 }
 
 #[tokio::test]
 async fn logs_go_from_s3_to_s3_and_back() {
-    let server = S3Server::start();
-    round_trip(server.endpoint.clone()).await;
+    let (server, cli) = start();
+    round_trip(&*server.endpoint.open(PATIENT).await, &cli, "s3://logs").await;
 }
 
 #[tokio::test]
-#[ignore = "needs MinIO: run `task test-minio`"]
-async fn minio_takes_logs_to_archives_and_back() {
-    round_trip(Endpoint::minio()).await;
+async fn gcs_is_reached_with_its_own_keys_and_deletes_one_key_a_request() {
+    let (server, mut cli) = (S3Server::start(), Cli::new());
+    cli.env = vec![("GS_ENDPOINT_URL", server.endpoint.url.clone())];
+    cli.run("compress gs://logs/in").exited(1).said("GS_ACCESS_KEY_ID");
+    let Endpoint { access_key, secret_key, .. } = server.endpoint.clone();
+    cli.env.extend([("GS_ACCESS_KEY_ID", access_key), ("GS_SECRET_ACCESS_KEY", secret_key)]);
+    round_trip(&*server.endpoint.open(PATIENT).await, &cli, "gs://logs").await;
+    assert!(!server.take_requests().iter().any(|request| request.contains("?delete")));
+    cli.run("compress gs://logs/trip --to gs://logs/out --delete-sources --write-once")
+        .exited(2)
+        .said("GCS keeps no condition");
 }
 
 #[test]

@@ -26,7 +26,7 @@ async fn grep(rig: &Rig, pattern: &str, options: GrepOptions, window: &Window) -
         ));
         Ok(())
     };
-    let reader = Grep::new(Pattern::new(&[pattern.to_owned()], options).unwrap(), window.clone(), emit);
+    let reader = Grep::new(Pattern::new(&[pattern.to_owned()], options).unwrap(), window.clone(), false, emit);
     assert!(rig.query().scan(&Default::default(), None, window, reader).await.unwrap().failures.is_empty());
     std::mem::take(&mut found.lock())
 }

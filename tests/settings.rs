@@ -59,7 +59,7 @@ fn a_bad_flag_or_source_is_named_and_changes_nothing() {
 fn a_bad_file_is_named_by_its_line_and_never_quoted() {
     for (path, text, cause) in [
         ("home/logbale.toml", &b"level = 3\nlevle = 4"[..], "line 2: unknown field `levle`"),
-        ("home/logbale.toml", b"level = 'hunter2'", "line 1: expected"),
+        ("home/logbale.toml", b"level = 'hunter2'", "line 1, level: expected"),
         ("home/logbale.toml", b"[stores.a]\nsecret_access_key = hunter2", "line 2"),
         ("home/logbale.toml", b"[stores.a]\nendpoint = 'http://me:hunter2@127.0.0.1'", "must not hold credentials"),
         ("home/logbale.toml", b"\xff\xfel\0", "save it as UTF-8"),

@@ -1,16 +1,12 @@
 //! What every store promises.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use futures::TryStreamExt;
-use logbale_store::{Deletion, Directory, ErrorKind, Listed, Memory, Store};
+use logbale_store::{Deletion, Directory, Doomed, ErrorKind, Listed, Memory, Store};
 use logbale_task_io::Key;
 
-use crate::support::random_bytes;
-use crate::support::s3_server::{Endpoint, S3Server};
-
-const PATIENT: Duration = Duration::from_secs(60);
+use crate::support::s3_server::S3Server;
+use crate::support::{PATIENT, random_bytes};
 
 #[tokio::test]
 async fn memory_keeps_the_contract() {
@@ -30,23 +26,20 @@ async fn s3_keeps_the_contract() {
     assert!(server.bucket.0.lock().uploads.is_empty());
 }
 
-#[tokio::test]
-#[ignore = "needs MinIO: run `task test-minio`"]
-async fn minio_keeps_the_contract() {
-    contract(&*Endpoint::minio().open(PATIENT).await).await;
-}
-
-async fn contract(store: &dyn Store) {
+pub async fn contract(store: &dyn Store) {
     let root = Key::from(format!("contract-{}", fastrand::u64(..)).as_str());
     reads_are_exact_and_pinned(store, &root.join("read")).await;
     listings_cover_a_directory_and_not_its_namesakes(store, &root.join("list")).await;
     odd_keys_stay_apart(store, &root.join("odd")).await;
     a_large_upload_appears_whole_or_not_at_all(store, &root.join("large")).await;
+    a_plain_prefix_covers_its_namesakes(store, &root.join("prefix")).await;
     deletes_confirm_each_key(store, &root.join("delete")).await;
+    d5_a_delete_spares_another_version(store, &root.join("versions")).await;
+    d7_deleting_an_odd_key_spares_its_neighbour(store, &root.join("neighbours")).await;
 }
 
 /// The keys that `scope` covers, from `root` down.
-async fn keys(store: &dyn Store, root: &Key, scope: &Key) -> Vec<String> {
+pub async fn keys(store: &dyn Store, root: &Key, scope: &Key) -> Vec<String> {
     let name = |listed| match listed {
         Listed::Object(meta) => String::from_utf8(meta.key.relative_to(root).to_vec()).unwrap(),
         other => panic!("{other:?}"),
@@ -121,10 +114,59 @@ async fn a_large_upload_appears_whole_or_not_at_all(store: &dyn Store, root: &Ke
     assert!(store.read(&key, None, 0..bytes.len() as u64).await.unwrap() == bytes);
 }
 
-async fn deletes_confirm_each_key(store: &dyn Store, root: &Key) {
-    for name in ["gone", "kept"] {
-        store.put(&root.join(name), "x".into()).await.unwrap();
+async fn put_all(store: &dyn Store, root: &Key, names: &[&str]) {
+    for name in names {
+        store.put(&root.join(name), name.to_string().into()).await.unwrap();
     }
-    assert_eq!(store.delete(&[root.join("gone"), root.join("never there")]).await, [Deletion::Gone, Deletion::Gone]);
+}
+
+async fn a_plain_prefix_covers_its_namesakes(store: &dyn Store, root: &Key) {
+    put_all(store, root, &["a/b", "a-b", "a.b", "ab/c/d", "b/a"]).await;
+    assert_eq!(keys(store, root, root).await, ["a-b", "a.b", "a/b", "ab/c/d", "b/a"]);
+    assert_eq!(store.list_prefix(&root.join("a"), None).try_concat().await.unwrap().len(), 4);
+    assert_eq!(store.list_prefix(&root.join("a/"), None).try_concat().await.unwrap().len(), 1);
+}
+
+async fn deletes_confirm_each_key(store: &dyn Store, root: &Key) {
+    let names = ["gone", "a b+c%d", "line\nfeed", "q&a<>'\"", "コード", "kept"];
+    put_all(store, root, &names).await;
+    let batch: Vec<_> = names[..5].iter().chain(&["never there"]).map(|name| Doomed::any(root.join(name))).collect();
+    let outcomes = store.delete(&batch).await;
+    assert_eq!(outcomes[..5], vec![Deletion::Deleted; 5]);
+    assert!(matches!(outcomes[5..], [Deletion::Deleted | Deletion::Absent]), "{outcomes:?}");
     assert_eq!(keys(store, root, root).await, ["kept"]);
+}
+
+/// This holds whether or not the server keeps conditions, as long as no write races the delete.
+async fn d5_a_delete_spares_another_version(store: &dyn Store, root: &Key) {
+    for after_probing in [false, true] {
+        if after_probing {
+            store.guards_deletes(root).await.unwrap();
+        }
+        let mut batch = Vec::new();
+        for name in ["same", "rewritten", "vanished"] {
+            put_all(store, root, &[name]).await;
+            batch.push(Doomed {
+                key: root.join(name),
+                version: Some(store.head(&root.join(name)).await.unwrap().version),
+            });
+        }
+        store.put(&root.join("rewritten"), "new bytes".into()).await.unwrap();
+        store.delete(&[Doomed::any(root.join("vanished"))]).await;
+        let outcomes = store.delete(&batch).await;
+        assert!(outcomes[..2] == [Deletion::Deleted, Deletion::Changed] && outcomes[2].is_confirmed(), "{outcomes:?}");
+        assert_eq!(keys(store, root, root).await, ["rewritten"]);
+    }
+}
+
+async fn d7_deleting_an_odd_key_spares_its_neighbour(store: &dyn Store, root: &Key) {
+    put_all(store, root, &["a/b"]).await;
+    for odd in [
+        "a//b", "a/./b", "a/x/../b", "/a/b", "a/b/", "a/b ", "a/b\n", "a/b\r", "a\\b", "a/b.", "a%2Fb", "A/B", "a",
+        "a/",
+    ] {
+        let outcomes = store.delete(&[Doomed::any(root.join(odd)), Doomed::any(root.join("plain"))]).await;
+        assert!(outcomes[1].is_confirmed(), "{odd:?} failed the rest of its batch: {outcomes:?}");
+        assert_eq!(keys(store, root, root).await, ["a/b"], "{odd:?}");
+    }
 }

@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::database::new_database;
 use super::s3_server::Endpoint;
 use super::{Backdoor, Tree, read_tree, write_file};
 
@@ -13,6 +14,10 @@ pub struct Cli {
     _scratch: TempDir,
     root: PathBuf,
     pub endpoint: Endpoint,
+    /// The URL of its catalog, unless that is SQLite.
+    pub database: Option<String>,
+    /// Further variables for each command.
+    pub env: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug)]
@@ -33,7 +38,13 @@ impl Cli {
 
     pub fn with_endpoint(endpoint: Endpoint) -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        Self { root: scratch.path().canonicalize().unwrap(), _scratch: scratch, endpoint }
+        Self {
+            root: scratch.path().canonicalize().unwrap(),
+            _scratch: scratch,
+            endpoint,
+            env: Vec::new(),
+            database: new_database(),
+        }
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -44,12 +55,24 @@ impl Cli {
         write_file(&self.path(relative), bytes);
     }
 
+    /// Writes a file that was last modified a year ago.
+    pub fn write_old(&self, relative: &str, bytes: impl AsRef<[u8]>) {
+        self.write(relative, bytes);
+        let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(365 * 86_400);
+        std::fs::File::open(self.path(relative)).unwrap().set_modified(long_ago).unwrap();
+    }
+
+    /// The paths of the files under a directory.
+    pub fn names(&self, relative: &str) -> Vec<String> {
+        self.tree(relative).into_keys().map(|path| path.display().to_string()).collect()
+    }
+
     pub fn tree(&self, relative: &str) -> Tree {
         read_tree(&self.path(relative))
     }
 
     pub async fn backdoor(&self) -> Backdoor {
-        Backdoor::open(&self.path("home/catalog.db")).await
+        Backdoor::open(self.database.as_deref(), &self.path("home/catalog.db")).await
     }
 
     /// `line` is the arguments, with a space between each two.
@@ -63,6 +86,7 @@ impl Cli {
             ("AWS_ACCESS_KEY_ID", &self.endpoint.access_key),
             ("AWS_SECRET_ACCESS_KEY", &self.endpoint.secret_key),
         ]);
+        command.envs(self.database.iter().map(|url| ("LOGBALE_DATABASE_URL", url))).envs(self.env.clone());
         command
     }
 
@@ -89,7 +113,7 @@ impl Cli {
 
     /// The names of the files in the default dataset's directory in the home.
     pub fn archive_files(&self) -> Vec<String> {
-        self.tree("home/archives/default").into_keys().map(|path| path.display().to_string()).collect()
+        self.names("home/archives/default")
     }
 }
 
@@ -136,6 +160,12 @@ impl Ran {
     #[track_caller]
     pub fn said(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "no {text:?} in {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn printed(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "no {text:?} in {self:#?}");
         self
     }
 

@@ -1,19 +1,25 @@
 //! What the tests share.
 
 pub mod cli;
+pub mod database;
 pub mod rig;
 pub mod s3_bucket;
 pub mod s3_server;
+pub mod servers;
+pub mod service;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use database::Backdoor;
 use logbale_runtime::{Backoff, Outages};
-use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
 pub const QUICK: Backoff = Backoff { first: Duration::from_millis(1), longest: Duration::from_millis(10) };
+
+/// A timeout that is never meant to be reached.
+pub const PATIENT: Duration = Duration::from_secs(60);
 
 pub fn quick_outages() -> Outages {
     Outages::new(QUICK)
@@ -62,57 +68,5 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     while !holds().await {
         assert!(started.elapsed() < Duration::from_secs(120), "it never happened that {what}");
         tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-}
-
-/// A connection of the test's own to a catalog, to look into it and to plant faults.
-pub struct Backdoor(SqliteConnection);
-
-impl Backdoor {
-    pub async fn open(catalog: &Path) -> Self {
-        Self(SqliteConnection::connect(&format!("sqlite:{}", catalog.display())).await.unwrap())
-    }
-
-    pub async fn run(&mut self, sql: &str) {
-        sqlx::raw_sql(AssertSqlSafe(sql.to_owned())).execute(&mut self.0).await.unwrap();
-    }
-
-    /// How many rows `from` has. It may end in a condition.
-    pub async fn count(&mut self, from: &str) -> i64 {
-        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {from}"))).fetch_one(&mut self.0).await.unwrap()
-    }
-
-    pub async fn texts(&mut self, select: &str) -> Vec<String> {
-        sqlx::query_scalar(AssertSqlSafe(select.to_owned())).fetch_all(&mut self.0).await.unwrap()
-    }
-
-    /// Makes the catalog refuse the statements that `event` describes, as in `INSERT ON jobs`.
-    pub async fn refuse(&mut self, event: &str, message: &str) {
-        self.run(&format!("CREATE TRIGGER \"{message}\" BEFORE {event} BEGIN SELECT RAISE(ABORT, '{message}'); END"))
-            .await;
-    }
-
-    /// Checks that every attempt has been cleared away, and that no archive is unsettled.
-    pub async fn assert_tidy(&mut self) {
-        for from in [
-            "tasks",
-            "task_inputs",
-            "runner_tasks",
-            "tombstones",
-            "runner_jobs WHERE state = 'open'",
-            "placements WHERE archive_id NOT IN (SELECT id FROM archives)",
-            "archives WHERE state <> 'marked'",
-            "archives a WHERE placed_count <> (SELECT COUNT(*) FROM placements WHERE archive_id = a.id)",
-        ] {
-            assert_eq!(self.count(from).await, 0, "rows are left in {from}");
-        }
-    }
-
-    /// Checks that `file_names` are the catalog's archives and their markers, and nothing else.
-    pub async fn assert_stored(&mut self, file_names: impl IntoIterator<Item = String>) {
-        let mut found: Vec<_> = file_names.into_iter().collect();
-        found.sort();
-        let wanted = "SELECT name || '.bale' FROM archives UNION SELECT name || '.bale.ok' FROM archives ORDER BY 1";
-        assert_eq!(found, self.texts(wanted).await);
     }
 }

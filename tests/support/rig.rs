@@ -6,28 +6,32 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use logbale_catalog::{Catalog, Job};
-use logbale_cleaner::{Cleaner, Report};
+use logbale_catalog::{Catalog, Job, NewJob};
+use logbale_cleaner::{Chores, Cleaner, Report};
 use logbale_coordinator::{Coordinator, JobSubmitter, RunnerOptions};
 use logbale_examples::{Kind, log};
-use logbale_ingest::{Ingest, Request};
+use logbale_ingest::{Ingest, Request, open_job};
 use logbale_query::{Query, Scope};
 use logbale_runner_embedded::EmbeddedRunner;
 use logbale_runtime::Cores;
 use logbale_store::{Memory, Stores};
-use logbale_task_io::{JobId, Location, OutputConfig, Selection, StoreRef};
+use logbale_task_io::{JobId, Location, OutputConfig, Selection, SourceCleanup, StoreRef};
 use logbale_worker::Worker;
 use tempfile::TempDir;
 
+use super::database::new_database;
 use super::{Backdoor, QUICK, quick_outages};
 
 pub struct Rig {
     scratch: Arc<TempDir>,
+    database: Option<String>,
     pub catalog: Catalog,
     pub stores: Arc<Stores>,
     pub memory: Memory,
     pub output: OutputConfig,
     pub options: RunnerOptions,
+    pub dataset: String,
+    pub cleanup: Option<SourceCleanup>,
 }
 
 pub fn in_memory(key: &str) -> Location {
@@ -36,7 +40,7 @@ pub fn in_memory(key: &str) -> Location {
 
 impl Rig {
     pub async fn new() -> Self {
-        Self::open(Arc::new(tempfile::tempdir().unwrap()), Memory::new(quick_outages())).await
+        Self::open(Arc::new(tempfile::tempdir().unwrap()), new_database(), Memory::new(quick_outages())).await
     }
 
     /// With `count` logs of 10 kB under `logs/`, and an archive size that puts two in each task.
@@ -48,20 +52,26 @@ impl Rig {
 
     /// As another process would be: the same catalog and store, and another owner.
     pub async fn sibling(&self) -> Self {
-        Self::open(self.scratch.clone(), self.memory.clone()).await
+        Self::open(self.scratch.clone(), self.database.clone(), self.memory.clone()).await
     }
 
-    async fn open(scratch: Arc<TempDir>, memory: Memory) -> Self {
-        let catalog = Catalog::open_sqlite(&scratch.path().join("catalog.db"), quick_outages()).await.unwrap();
+    async fn open(scratch: Arc<TempDir>, database: Option<String>, memory: Memory) -> Self {
+        let catalog = match &database {
+            Some(url) => Catalog::open_server(url, std::time::Duration::from_secs(10), quick_outages()).await.unwrap(),
+            None => Catalog::open_sqlite(&scratch.path().join("catalog.db"), quick_outages()).await.unwrap(),
+        };
         let stores = Arc::new(Stores::new(quick_outages()));
         stores.register(in_memory("").store, Arc::new(memory.clone()));
         let output = OutputConfig { target_archive_size: 25_000, ..OutputConfig::new(in_memory("archives")) };
         Self {
             scratch,
+            database,
             catalog,
             stores,
             memory,
             output,
+            dataset: "default".to_owned(),
+            cleanup: None,
             options: RunnerOptions { poll: QUICK, ..RunnerOptions::default() },
         }
     }
@@ -71,7 +81,7 @@ impl Rig {
     }
 
     pub async fn backdoor(&self) -> Backdoor {
-        Backdoor::open(&self.path("catalog.db")).await
+        Backdoor::open(self.database.as_deref(), &self.path("catalog.db")).await
     }
 
     pub fn put(&self, key: &str, bytes: impl Into<Bytes>) {
@@ -83,7 +93,7 @@ impl Rig {
             catalog: self.catalog.clone(),
             stores: self.stores.clone(),
             own_files: Vec::new(),
-            on_skip: Box::new(drop),
+            on_skip: Arc::new(drop),
         }
     }
 
@@ -91,8 +101,9 @@ impl Rig {
     pub async fn listed_job(&self, sources: &[&str]) -> JobId {
         let selection =
             Selection { sources: sources.iter().map(|source| in_memory(source)).collect(), ..Selection::default() };
-        let request = Request::new(selection, "default".to_owned(), self.output.clone()).unwrap();
-        let id = request.open_job(&self.catalog).await.unwrap().id;
+        let request = Request::new(selection, self.dataset.clone(), self.output.clone()).unwrap();
+        let request = self.cleanup.into_iter().fold(request, |request, terms| request.deleting_sources(terms).unwrap());
+        let id = open_job(&self.catalog, &NewJob::new(request.config().clone())).await.unwrap().id;
         self.ingest().list(id).await.unwrap();
         id
     }
@@ -121,20 +132,19 @@ impl Rig {
     }
 
     pub async fn retry(&self, old: JobId) -> Job {
-        let id = self.ingest().open_retry(old).await.unwrap();
-        self.ingest().list_retry(id, old).await.unwrap();
+        let id = self.catalog.create_job(&self.ingest().retry_of(old).await.unwrap()).await.unwrap();
+        self.ingest().list(id).await.unwrap();
         self.run(id).await
     }
 
+    pub fn cleaner(&self) -> Cleaner {
+        Cleaner::new(self.query(), std::time::Duration::from_secs(60))
+    }
+
     pub async fn clean(&self) -> Report {
-        Cleaner {
-            catalog: self.catalog.clone(),
-            stores: self.stores.clone(),
-            patience: std::time::Duration::from_secs(60),
-        }
-        .run_cycle()
-        .await
-        .unwrap()
+        let report = Default::default();
+        self.cleaner().run_cycle(Chores::Everything, &report).await.unwrap();
+        report.into_inner()
     }
 
     /// Each failed object's key and reason.

@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use s3s::dto::*;
-use s3s::{S3, S3Request, S3Response, S3Result, s3_error};
+use s3s::{S3, S3Error, S3Request, S3Response, S3Result, s3_error};
 
 pub const BUCKET: &str = "logs";
 /// Small, so that every listing has several pages.
@@ -25,6 +25,8 @@ pub struct Stored {
     modified: Timestamp,
 }
 
+type Refusal = Box<dyn FnMut(&str) -> Option<&'static str> + Send>;
+
 #[derive(Default)]
 pub struct State {
     pub objects: BTreeMap<String, Stored>,
@@ -32,6 +34,16 @@ pub struct State {
     pub uploads: BTreeMap<String, (String, BTreeMap<i32, Bytes>)>,
     /// Makes every page of a listing name the same next page.
     pub repeats_tokens: bool,
+    /// Makes a listing have this many empty pages before each that is not.
+    pub empty_pages: usize,
+    /// Makes a listing go from the last key to the first.
+    pub lists_backward: bool,
+    /// Makes a delete take any version, whatever its condition.
+    pub ignores_conditions: bool,
+    /// Gives the error code with which a key of a batch is refused, if it is.
+    pub refuses_key: Option<Refusal>,
+    /// Changes the list of deleted keys in the reply to a batch.
+    pub garbles_reply: Option<fn(&mut Vec<DeletedObject>)>,
     /// How many bytes of objects have been sent.
     pub bytes_sent: usize,
     clock: u64,
@@ -55,11 +67,25 @@ fn known(bucket: &str) -> S3Result<()> {
     if bucket == BUCKET { Ok(()) } else { Err(s3_error!(NoSuchBucket)) }
 }
 
+impl State {
+    fn delete(&mut self, key: &str, condition: Option<&ETag>) -> Result<(), &'static str> {
+        self.refuses_key.as_mut().and_then(|refuses| refuses(key)).map_or(Ok(()), Err)?;
+        match (self.objects.get(key), condition.filter(|_| !self.ignores_conditions)) {
+            (Some(stored), Some(wanted)) if stored.etag != *wanted => Err("PreconditionFailed"),
+            (None, Some(_)) => Err("NoSuchKey"),
+            _ => {
+                self.objects.remove(key);
+                Ok(())
+            }
+        }
+    }
+}
+
 impl Bucket {
     pub fn put(&self, key: &str, bytes: impl Into<Bytes>) {
         let (bytes, mut state) = (bytes.into(), self.0.lock());
         state.clock += 1;
-        let modified = (SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000 + state.clock)).into();
+        let modified = (SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000 + state.clock)).into();
         state.objects.insert(key.to_owned(), Stored { etag: etag(&bytes), bytes, modified, content_encoding: None });
     }
 
@@ -109,10 +135,33 @@ impl S3 for Bucket {
 
     async fn delete_object(&self, request: S3Request<DeleteObjectInput>) -> S3Result<S3Response<DeleteObjectOutput>> {
         known(&request.input.bucket)?;
-        self.0.lock().objects.remove(&request.input.key);
-        Ok(S3Response::new(Default::default()))
+        let condition = request.input.if_match.as_ref().and_then(ETagCondition::as_etag);
+        let deleted = self.0.lock().delete(&request.input.key, condition);
+        deleted.map(|()| S3Response::new(Default::default())).map_err(|code| S3Error::new(code.parse().unwrap()))
     }
 
+    async fn delete_objects(
+        &self,
+        request: S3Request<DeleteObjectsInput>,
+    ) -> S3Result<S3Response<DeleteObjectsOutput>> {
+        known(&request.input.bucket)?;
+        let (mut state, mut deleted, mut errors) = (self.0.lock(), Vec::new(), Vec::new());
+        if request.input.delete.objects.len() > 1000
+            || request.input.delete.objects.iter().any(|object| object.key.contains(char::is_control))
+        {
+            return Err(s3_error!(MalformedXML));
+        }
+        for ObjectIdentifier { key, e_tag, .. } in request.input.delete.objects {
+            match state.delete(&key, e_tag.as_ref()) {
+                Ok(()) => deleted.push(DeletedObject { key: Some(key), ..Default::default() }),
+                Err(code) => errors.push(Error { key: Some(key), code: Some(code.to_owned()), ..Default::default() }),
+            }
+        }
+        state.garbles_reply.inspect(|garble| garble(&mut deleted));
+        Ok(S3Response::new(DeleteObjectsOutput { deleted: Some(deleted), errors: Some(errors), ..Default::default() }))
+    }
+
+    /// A token is how many empty pages have been given, and then the last key.
     async fn list_objects_v2(
         &self,
         request: S3Request<ListObjectsV2Input>,
@@ -120,24 +169,39 @@ impl S3 for Bucket {
         let (input, state) = (request.input, self.0.lock());
         known(&input.bucket)?;
         let prefix = input.prefix.unwrap_or_default();
-        let skip: usize = input.continuation_token.map_or(0, |token| token.parse().unwrap());
-        let mut matching = state.objects.iter().filter(|(key, _)| key.starts_with(&prefix)).skip(skip);
-        let describe = |(key, stored): (&String, &Stored)| Object {
-            key: Some(utf8_percent_encode(key, NON_ALPHANUMERIC).to_string().replace("%20", "+")),
+        let token = input.continuation_token.as_ref().and_then(|token| token.split_once(':'));
+        let (empty, after) = token.map_or((0, input.start_after.unwrap_or_default()), |(empty, key)| {
+            (empty.parse().unwrap(), percent_decode_str(key).decode_utf8().unwrap().into_owned())
+        });
+        let mut matching: Vec<_> = state.objects.iter().filter(|(key, _)| key.starts_with(&prefix)).collect();
+        if state.lists_backward {
+            matching.reverse();
+        }
+        matching
+            .retain(|(key, _)| after.is_empty() || if state.lists_backward { **key < after } else { **key > after });
+        let (page, rest) = matching.split_at(if empty < state.empty_pages { 0 } else { PAGE.min(matching.len()) });
+        let encode = |key: &str| utf8_percent_encode(key, NON_ALPHANUMERIC).to_string();
+        let describe = |(key, stored): &(&String, &Stored)| Object {
+            key: Some(encode(key).replace("%20", "+")),
             size: Some(stored.bytes.len() as i64),
             e_tag: Some(stored.etag.clone()),
             last_modified: Some(stored.modified.clone()),
             ..Default::default()
         };
-        let contents = Some(matching.by_ref().take(PAGE).map(describe).collect());
-        let next = matching.next().map(|_| if state.repeats_tokens { 0 } else { skip + PAGE }.to_string());
-        Ok(S3Response::new(ListObjectsV2Output {
-            contents,
+        let next = (!rest.is_empty()).then(|| match page.last() {
+            _ if state.repeats_tokens => "0:".to_owned(),
+            Some((last, _)) => format!("0:{}", encode(last)),
+            None => format!("{}:{}", empty + 1, encode(&after)),
+        });
+        let mut reply = S3Response::new(ListObjectsV2Output {
+            contents: Some(page.iter().map(describe).collect()),
             is_truncated: Some(next.is_some()),
             next_continuation_token: next,
             encoding_type: input.encoding_type,
             ..Default::default()
-        }))
+        });
+        reply.headers.insert("server", "AmazonS3".parse().unwrap());
+        Ok(reply)
     }
 
     async fn create_multipart_upload(

@@ -35,11 +35,14 @@ impl Endpoint {
         Self { url, access_key: "dummy-key".to_owned(), secret_key: "dummy-secret".to_owned() }
     }
 
-    /// The MinIO that `task test-minio` starts.
-    pub fn minio() -> Self {
-        Self::dummy(
-            std::env::var("MINIO_TEST_ENDPOINT").expect("MINIO_TEST_ENDPOINT is not set; run `task test-minio`"),
-        )
+    /// The SDK's own client, for what logbale never asks of a server.
+    pub fn client(&self) -> aws_sdk_s3::Client {
+        use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
+        let config =
+            aws_sdk_s3::Config::builder().behavior_version(BehaviorVersion::latest()).region(Region::new("us-east-1"));
+        let config =
+            config.credentials_provider(Credentials::new(&self.access_key, &self.secret_key, None, None, "test"));
+        aws_sdk_s3::Client::from_conf(config.endpoint_url(&self.url).force_path_style(true).build())
     }
 
     pub async fn open(&self, timeout: Duration) -> Arc<dyn Store> {
@@ -49,12 +52,18 @@ impl Endpoint {
             secret_access_key: Some(self.secret_key.clone().into()),
             ..StoreConfig::default()
         };
-        let stores = Stores::new(quick_outages())
-            .with_timeout(timeout)
-            .with_named(BTreeMap::from([(BUCKET.to_owned(), config)]))
-            .unwrap();
-        stores.open(&stores.resolve(format!("s3://{BUCKET}").as_ref()).await.unwrap().store).await.unwrap()
+        open_store(config, timeout).await
     }
+}
+
+/// The bucket called [`BUCKET`] that `config` describes.
+pub async fn open_store(config: StoreConfig, timeout: Duration) -> Arc<dyn Store> {
+    let location = format!("{}://{BUCKET}", config.service.scheme());
+    let stores = Stores::new(quick_outages())
+        .with_timeout(timeout)
+        .with_named(BTreeMap::from([(BUCKET.to_owned(), config)]))
+        .unwrap();
+    stores.open(&stores.resolve(location.as_ref()).await.unwrap().store).await.unwrap()
 }
 
 #[derive(Clone, Copy, Debug)]

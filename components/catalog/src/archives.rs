@@ -1,9 +1,9 @@
 //! Archives, from staging to deletion.
 
-use logbale_task_io::{ArchiveName, DatasetName, Location};
+use logbale_task_io::{ArchiveName, DatasetName, Key, Location};
 
-use crate::connection::{Named, Tx};
 use crate::sql::{BATCH, Row, sql};
+use crate::transaction::{Named, Tx};
 use crate::{Catalog, Owner, Result};
 
 /// An archive that is staged, or is published and has no marker yet.
@@ -15,22 +15,14 @@ pub struct UnsettledArchive {
     pub owner: Owner,
 }
 
-/// Authorises deleting what is stored, or half stored, at a location.
-#[derive(Clone, Debug)]
-pub struct Tombstone {
-    pub location: Location,
-    token: String,
-}
-
 impl Catalog {
     /// Records an archive before its first byte is stored.
     pub async fn stage_archive(&self, name: ArchiveName, dataset: &DatasetName, location: &Location) -> Result<()> {
-        let owner = self.owners().enlist()?;
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        let owner = self.enlist().await?;
+        self.transact(|mut tx| async {
             let dataset = tx.id_of(Named::Dataset, dataset).await?;
             tx.stage(name, dataset, location, owner).await?;
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }
@@ -44,17 +36,16 @@ impl Catalog {
 
     /// Gives the archive a tombstone, after which it cannot be published. One that is published stays.
     pub async fn abandon_unless_published(&self, name: ArchiveName, location: &Location) -> Result<()> {
-        let token = &uuid::Uuid::new_v4().to_string();
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             tx.run(sql!("DELETE FROM archives WHERE name = ? AND state = 'staged'", name)).await?;
             if tx.number(sql!("SELECT id FROM archives WHERE name = ?", name)).await?.is_some() {
                 return Ok(());
             }
-            let store = tx.id_of(Named::Store, &location.store).await?;
-            let insert = "INSERT INTO tombstones (store_id, object_key, token, created_ms) VALUES (?, ?, ?, <now>) <ignore duplicates>";
-            tx.run(sql!(insert, store, &location.key, token.as_str())).await?;
-            tx.commit(()).await
+            let (store, id) = (tx.id_of(Named::Store, &location.store).await?, tx.tombstone_ids(1).await?);
+            let insert = "INSERT INTO tombstones (id, kind, store_id, object_key, reason, due_ms)
+                VALUES (?, 'leftover', ?, ?, 'it was never published', 0)";
+            tx.run(sql!(insert, id, store, &location.key)).await?;
+            tx.commit(())
         })
         .await
     }
@@ -70,32 +61,30 @@ impl Catalog {
         self.read(|| sql!(select), read).await
     }
 
-    /// A page of tombstones.
-    pub async fn tombstones(&self, after: Option<&Tombstone>) -> Result<Vec<Tombstone>> {
-        let select = "SELECT s.name, t.object_key, t.token FROM tombstones t JOIN stores s ON s.id = t.store_id
-            WHERE t.token > ? ORDER BY t.token LIMIT ?";
-        let after = after.map_or("", |tombstone| &tombstone.token);
-        self.read(|| sql!(select, after, BATCH), |row| Ok(Tombstone { location: row.location()?, token: row.get()? }))
-            .await
-    }
-
-    /// Drops tombstones, at most a page of them, whose deletes the store has confirmed.
-    pub async fn retire_tombstones(&self, confirmed: &[Tombstone]) -> Result<()> {
-        if confirmed.is_empty() {
-            return Ok(());
+    /// Those of `names` that the catalog has, or is about to delete.
+    pub async fn known_archives(&self, names: &[ArchiveName]) -> Result<Vec<ArchiveName>> {
+        let leftovers = || sql!("SELECT object_key FROM tombstones WHERE object_id = 0 AND archive_id = 0");
+        let mut known = Vec::new();
+        for batch in names.chunks(BATCH) {
+            let select =
+                || sql!("SELECT name FROM archives WHERE state <> 'deleted' AND name IN").list(batch.iter().copied());
+            known.extend(self.read(select, Row::parse::<ArchiveName>).await?);
         }
-        let tokens = || confirmed.iter().map(|tombstone| tombstone.token.as_str());
-        self.write(|| sql!("DELETE FROM tombstones WHERE token IN").list(tokens())).await.map(drop)
+        let leftovers = self.read(leftovers, |row| Ok(ArchiveName::of_file(Key(row.get()?).file_name()))).await?;
+        known.extend(leftovers.into_iter().flatten());
+        Ok(known)
     }
 }
 
-impl Tx<'_> {
+impl Tx {
     pub async fn stage(&mut self, name: ArchiveName, dataset: i64, location: &Location, owner: Owner) -> Result<i64> {
         let (store, id) =
             (self.id_of(Named::Store, &location.store).await?, self.next_id("SELECT MAX(id) FROM archives").await?);
-        let insert = "INSERT INTO archives (id, name, dataset_id, store_id, object_key, state, owner)
-            VALUES (?, ?, ?, ?, ?, 'staged', ?) <ignore duplicates>";
+        let insert = "<insert unless present> INTO archives (id, name, dataset_id, store_id, object_key, state, owner)
+            VALUES (?, ?, ?, ?, ?, 'staged', ?)";
         self.run(sql!(insert, id, name, dataset, store, &location.key, owner)).await?;
+        let note = "<insert unless present> INTO directories (dataset_id, store_id, object_key) VALUES (?, ?, ?)";
+        self.run(sql!(note, dataset, store, &location.key.parent())).await?;
         Ok(id)
     }
 }

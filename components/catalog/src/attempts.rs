@@ -2,9 +2,9 @@
 
 use logbale_task_io::{AttemptKey, DatasetName, JobId, Message, PlannedTask, RunnerJobId};
 
-use crate::connection::{Named, Tx};
 use crate::objects::read_job_object;
 use crate::sql::{Row, sql, storable};
+use crate::transaction::{Named, Tx};
 use crate::{Catalog, Job, JobObject, JobStatus, Position, Result};
 
 /// How many of a job's objects one transaction claims.
@@ -46,8 +46,7 @@ pub(crate) fn read_planned_task(row: &mut Row) -> Result<PlannedTask> {
 impl Catalog {
     /// Starts the attempt `key` in place of any unsealed one, and makes sure that the dataset exists.
     pub async fn begin_attempt_if_idle(&self, id: JobId, key: AttemptKey, dataset: &DatasetName) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let job = tx.job(id).await?;
             if job.status.is_terminal() || job.attempt.as_ref().is_some_and(|attempt| attempt.sealed) {
                 return Ok(());
@@ -55,15 +54,14 @@ impl Catalog {
             tx.drop_plan(&job).await?;
             tx.id_of(Named::Dataset, dataset).await?;
             tx.run(sql!("UPDATE jobs SET attempt_key = ? WHERE id = ?", key, id)).await?;
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }
 
     /// Claims the free objects in a page of the job's. `None` means that the attempt is over.
     pub async fn claim_objects(&self, id: JobId, key: AttemptKey, after: Position) -> Result<Option<Claimed>> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let Some(job) = tx.job_in_attempt(id, key).await? else {
                 return Ok(None);
             };
@@ -95,7 +93,7 @@ impl Catalog {
                 dataset
             );
             let objects = tx.all(select, read_job_object).await?;
-            tx.commit(Some(Claimed { objects, next: next.map(Position) })).await
+            tx.commit(Some(Claimed { objects, next: next.map(Position) }))
         })
         .await
     }
@@ -108,21 +106,20 @@ impl Catalog {
         tasks: &[PlannedTask],
         sealed_bytes: Option<u64>,
     ) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             if tx.job_in_attempt(id, key).await?.is_none() {
                 return Ok(());
             }
             for task in tasks {
-                tx.run(sql!("INSERT INTO tasks (attempt_key, task_index) VALUES (?, ?) <ignore duplicates>", key, task.index)).await?;
-                let insert = "INSERT INTO task_inputs (attempt_key, task_index, policy, input) VALUES (?, ?, ?, ?) <ignore duplicates>";
+                tx.run(sql!("<insert unless present> INTO tasks (attempt_key, task_index) VALUES (?, ?)", key, task.index)).await?;
+                let insert = "<insert unless present> INTO task_inputs (attempt_key, task_index, policy, input) VALUES (?, ?, ?, ?)";
                 tx.run(sql!(insert, key, task.index, task.policy.to_msgpack(), task.input.clone())).await?;
             }
             if let Some(bytes) = sealed_bytes {
                 let seal = "UPDATE jobs SET plan_sealed = 1, source_bytes_planned = source_bytes_settled + ? WHERE id = ?";
                 tx.run(sql!(seal, bytes, id)).await?;
             }
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }
@@ -140,14 +137,13 @@ impl Catalog {
         key: AttemptKey,
         runner_job: &RunnerJobId,
     ) -> Result<Persist> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             match tx.job_in_attempt(id, key).await?.and_then(|job| job.attempt).map(|attempt| attempt.runner_job) {
                 Some(Some(held)) if held == *runner_job => Ok(Persist::Held),
                 Some(None) => {
                     tx.run(sql!("UPDATE jobs SET status = 'running', runner_job_id = ? WHERE id = ?", runner_job, id))
                         .await?;
-                    tx.commit(Persist::Held).await
+                    tx.commit(Persist::Held)
                 }
                 _ => Ok(Persist::Refused),
             }
@@ -157,30 +153,29 @@ impl Catalog {
 
     /// Ends the attempt `key`. The objects that it still holds fail with `failure`, or are freed if there is none.
     pub async fn end_attempt_if_current(&self, id: JobId, key: AttemptKey, failure: Option<&str>) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let job = tx.job(id).await?;
             if job.attempt.as_ref().is_none_or(|attempt| attempt.key != key) {
                 return Ok(());
             }
             if let Some(failure) = failure {
-                let note = "INSERT INTO job_notes (job_id, object_id, failed, message)
+                let note = "<insert unless present> INTO job_notes (job_id, object_id, failed, message)
                     SELECT job_id, object_id, 1, ? FROM placements WHERE archive_id = 0 AND job_id = ?";
                 let failed = tx.run(sql!(note, storable(failure), id)).await?;
                 tx.run(sql!("UPDATE jobs SET objects_failed = objects_failed + ? WHERE id = ?", failed, id)).await?;
             }
             tx.drop_plan(&job).await?;
+            tx.touch(id);
             tx.run(sql!("UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL WHERE id = ?", id))
                 .await?;
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }
 
     /// Finishes a job that has no attempt, if each of its objects is archived or has failed.
     pub async fn finish_if_settled(&self, id: JobId) -> Result<Settlement> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let job = tx.job(id).await?;
             if job.status.is_terminal() {
                 return Ok(Settlement::Finished(job.into()));
@@ -216,13 +211,13 @@ impl Catalog {
                     tx.end_job(&job, JobStatus::Failed, Some(&format!("{count} objects failed; the first: {cause}"))).await?
                 }
             };
-            tx.commit(Settlement::Finished(job.into())).await
+            tx.commit(Settlement::Finished(job.into()))
         })
         .await
     }
 }
 
-impl Tx<'_> {
+impl Tx {
     /// The job, if it is unfinished and `key` is its attempt.
     pub async fn job_in_attempt(&mut self, id: JobId, key: AttemptKey) -> Result<Option<Job>> {
         Ok(Some(self.job(id).await?).filter(|job| job.is_in_attempt(key)))

@@ -4,8 +4,8 @@ use logbale_archive::events::Times;
 use logbale_archive::{Entry, Hash, Manifest};
 use logbale_task_io::{ArchiveName, JobId, Location, Message, ObjectId, TaskId, TaskInput, TaskOutput};
 
-use crate::connection::{Named, Tx};
 use crate::sql::{BATCH, Row, Sql, sql, storable};
+use crate::transaction::{Named, Tx};
 use crate::{Catalog, Result};
 
 /// Why an object failed, or a warning about one that was archived.
@@ -123,8 +123,7 @@ impl Catalog {
     /// Publishes the task's archive and settles its objects, or does neither.
     pub async fn commit_if_open(&self, task: &TaskInput, result: &TaskResult) -> Result<Commit> {
         let (job, output) = (task.id.job, result.output());
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let mut staged = None;
             if let Some(archive) = &result.archive {
                 let select = sql!("SELECT id, state FROM archives WHERE name = ?", archive.name);
@@ -166,7 +165,9 @@ impl Catalog {
                 job
             ))
             .await?;
-            tx.commit(Commit::Won(output.clone())).await
+            let count = "UPDATE counters SET bytes_archived = bytes_archived + ?, bytes_stored = bytes_stored + ?";
+            tx.run(sql!(count, output.uncompressed_bytes, output.compressed_bytes)).await?;
+            tx.commit(Commit::Won(output.clone()))
         })
         .await
     }
@@ -183,7 +184,7 @@ impl Catalog {
     }
 }
 
-impl Tx<'_> {
+impl Tx {
     /// Publishes the staged archive `id`.
     pub async fn publish(&mut self, id: i64, dataset: i64, job: JobId, archive: &ArchiveContents) -> Result<()> {
         self.run(sql!(
@@ -235,8 +236,9 @@ impl Tx<'_> {
             let rows = batch
                 .iter()
                 .map(|note| [job.into(), note.object.into(), note.failed.into(), storable(&note.message).into()]);
-            let insert = sql!("INSERT INTO job_notes (job_id, object_id, failed, message)").values(rows);
-            let added = self.run(insert.and("<ignore duplicates>", [])).await?;
+            let insert =
+                sql!("<insert unless present> INTO job_notes (job_id, object_id, failed, message)").values(rows);
+            let added = self.run(insert).await?;
             if batch[0].failed {
                 self.run(sql!("UPDATE jobs SET objects_failed = objects_failed + ? WHERE id = ?", added, job)).await?;
             }

@@ -1,48 +1,84 @@
-//! Opens the catalog, and runs statements and transactions on it.
+//! Opens the catalog, migrates it, and reads from it.
 
 use std::fs::OpenOptions;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use logbale_runtime::{Outages, joined};
+use logbale_task_io::JobId;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::{Any, AnyPool, Executor};
-use tokio::sync::{Mutex, MutexGuard, watch};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::{MigrateError, Migration, Migrator};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
+use tokio::sync::{Mutex, watch};
 
+use crate::dialect::Dialect;
 use crate::owner::Owners;
-use crate::sql::{Arg, Dialect, Row, Sql, sql};
+use crate::sql::{Row, Sql, read_rows, sql};
+use crate::transaction::Writer;
 use crate::{Error, Result};
 
-static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("../../migrations/sqlite");
+static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
 
-const CONNECTION_SETTINGS: &str = "PRAGMA fullfsync = ON";
-/// If the connection is ever replaced, the file keeps its journal mode, and `FULL` is the default.
-const FILE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 67108864";
+/// Connections beside the writer's. They are opened when a read finds that one busy.
+const READERS: u32 = 4;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that takes this long over a statement is taken to be gone.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(900);
+/// Jobs share this many channels, so that a change to one wakes few who watch others.
+const JOB_CHANNELS: usize = 256;
 
-struct Shared {
-    pool: AnyPool,
-    dialect: Dialect,
+pub(crate) struct Shared {
+    pub dialect: Dialect,
+    options: AnyConnectOptions,
+    pub readers: AnyPool,
+    pub writer: Arc<Mutex<Writer>>,
     outages: Outages,
-    /// This process's writers queue here, which is fairer and quicker than in the database.
-    writer: Mutex<()>,
-    changes: watch::Sender<()>,
-    owners: Owners,
+    any_change: watch::Sender<()>,
+    job_changes: Vec<watch::Sender<()>>,
 }
 
 /// A handle on the catalog. Its clones are one [`Owner`](crate::Owner).
 #[derive(Clone)]
-pub struct Catalog(Arc<Shared>);
+pub struct Catalog {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) owners: Arc<Owners>,
+}
+
+impl Shared {
+    pub async fn connect(&self) -> Result<AnyConnection> {
+        let connect = async {
+            let mut connection = AnyConnection::connect_with(&self.options).await?;
+            connection.execute(self.dialect.session_settings()).await.map(|_| connection)
+        };
+        Ok(tokio::time::timeout(CONNECT_TIMEOUT, connect).await.map_err(|_| Error::timed_out())??)
+    }
+
+    pub async fn in_time<T>(&self, statement: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        if self.dialect == Dialect::Sqlite {
+            return Ok(statement.await?);
+        }
+        Ok(tokio::time::timeout(STATEMENT_TIMEOUT, statement).await.map_err(|_| Error::timed_out())??)
+    }
+
+    fn channel(&self, job: JobId) -> &watch::Sender<()> {
+        &self.job_changes[job.0 as usize % JOB_CHANNELS]
+    }
+
+    pub fn announce(&self, job: JobId) {
+        self.channel(job).send_replace(());
+        self.any_change.send_replace(());
+    }
+}
 
 impl Catalog {
     /// Opens the SQLite catalog at `path`, making or migrating it if need be.
     pub async fn open_sqlite(path: &Path, outages: Outages) -> Result<Self> {
-        sqlx::any::install_default_drivers();
         // SQLite gives its other files this one's permissions. Closing a file drops a process's
         // locks on it, so one that exists is left alone.
         match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
@@ -51,151 +87,125 @@ impl Catalog {
         }
         let url =
             format!("sqlite:{}", percent_encode(std::path::absolute(path)?.as_os_str().as_bytes(), NON_ALPHANUMERIC));
-        // One connection keeps its pages and statements cached, and a second would cost a thread and its start.
-        let pool =
-            AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None).test_before_acquire(false);
-        let pool = pool.after_connect(|connection, _| {
-            async move { connection.execute(CONNECTION_SETTINGS).await.map(drop) }.boxed()
+        Self::open(&url, Dialect::Sqlite, Owners::by_locks(path.with_extension("owners")), outages).await
+    }
+
+    /// Opens the catalog in a PostgreSQL, MySQL or MariaDB database, and makes or migrates its tables if need be.
+    /// Others take this process for dead once it has been silent for `lease`.
+    pub async fn open_server(url: &str, lease: Duration, outages: Outages) -> Result<Self> {
+        Self::open(url, Dialect::of_url(url).ok_or(Error::BadUrl)?, Owners::by_leases(lease), outages).await
+    }
+
+    async fn open(url: &str, dialect: Dialect, owners: Owners, outages: Outages) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let options: AnyConnectOptions = url.parse().map_err(|_| Error::BadUrl)?;
+        let readers = AnyPoolOptions::new().max_connections(READERS).acquire_timeout(CONNECT_TIMEOUT);
+        let readers = readers.test_before_acquire(false).after_connect(move |connection, _| {
+            async move { connection.execute(dialect.session_settings()).await.map(drop) }.boxed()
         });
-        let pool = pool.connect_lazy(&url)?;
-        // The pool would retry a failure in its hook in silence, so what reads the file is left out of that.
-        outages.outlast(|| async { Ok::<_, Error>(pool.execute(FILE_SETTINGS).await?) }).await?;
-        let owners = Owners::new(path.with_extension("owners"));
-        let (writer, changes) = Default::default();
-        let catalog = Self(Arc::new(Shared { pool, dialect: Dialect::SQLITE, outages, writer, changes, owners }));
-        catalog.outlast(|| catalog.migrate(&SQLITE_MIGRATIONS)).await?;
+        let shared = Shared {
+            dialect,
+            readers: readers.connect_lazy_with(options.clone()),
+            options,
+            writer: Arc::default(),
+            outages,
+            any_change: watch::Sender::default(),
+            job_changes: std::iter::repeat_with(watch::Sender::default).take(JOB_CHANNELS).collect(),
+        };
+        let catalog = Self { shared: Arc::new(shared), owners: Arc::new(owners) };
+        catalog.outages().outlast(|| catalog.migrate()).await?;
         Ok(catalog)
     }
 
-    /// The outer transaction makes processes that start together take turns.
-    fn migrate(&self, migrator: &'static Migrator) -> BoxFuture<'_, Result<()>> {
+    /// Processes that start together take turns: by a transaction on SQLite, and by the migrator's lock elsewhere.
+    fn migrate(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let applied = self.fetch(sql!("SELECT MAX(version) FROM _sqlx_migrations"), Row::get::<i64>).await;
-            if applied.is_ok_and(|applied| applied.first() == migrator.iter().map(|migration| &migration.version).max())
-            {
-                return Ok(());
+            let (mut connection, dialect) = (self.shared.connect().await?, self.shared.dialect);
+            let applied = sql!("SELECT MAX(version) FROM _sqlx_migrations WHERE success").into_query(dialect);
+            let applied = applied.fetch_all(&mut connection).await.ok().and_then(|rows| read_rows(rows, Row::get).ok());
+            if applied.and_then(|mut rows| rows.pop()) != MIGRATIONS.iter().map(|migration| migration.version).max() {
+                let spell = |migration: &Migration| Migration {
+                    sql: AssertSqlSafe(dialect.spell(migration.sql.as_str())).into_sql_str(),
+                    ..migration.clone()
+                };
+                let migrator = Migrator::with_migrations(MIGRATIONS.iter().map(spell).collect());
+                if dialect == Dialect::Sqlite {
+                    connection.execute("PRAGMA journal_mode = WAL").await?;
+                    let mut transaction = connection.begin_with(dialect.begin()).await?;
+                    migrator.run_direct(None, &mut *transaction, false).await?;
+                    transaction.commit().await?;
+                } else {
+                    migrator.run_direct(None, &mut connection, false).await?;
+                }
             }
-            let mut tx = self.begin().await?;
-            migrator.run_direct(None, &mut *tx.inner, false).await.map_err(|error| match error {
-                MigrateError::VersionMissing(_) => Error::TooNew,
-                MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
-                other => Error::Refused(other.to_string()),
-            })?;
-            tx.commit(()).await
+            self.shared.writer.lock().await.connection = Some(connection);
+            Ok(())
         })
     }
 
-    /// Waits for statements in flight, and leaves an SQLite catalog as one file.
+    /// Waits for statements in flight, gives up this process's lease, and leaves an SQLite catalog as one file.
     pub async fn close(&self) {
-        self.0.pool.close().await;
+        self.resign().await;
+        self.shared.readers.close().await;
+        if let Some(connection) = self.shared.writer.lock().await.connection.take() {
+            // Everything has been committed, so there is nothing to report.
+            let _ = connection.close().await;
+        }
     }
 
-    /// Ticks whenever this handle or a clone commits. Other processes' commits must be polled for.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.0.changes.subscribe()
+    /// Ticks when this process has made, listed, freed or ended `job`, or any job, or ended an attempt at it.
+    /// Other processes' changes must be polled for.
+    pub fn changes(&self, job: Option<JobId>) -> watch::Receiver<()> {
+        job.map_or(&self.shared.any_change, |job| self.shared.channel(job)).subscribe()
     }
 
     pub fn outages(&self) -> &Outages {
-        &self.0.outages
+        &self.shared.outages
     }
 
-    pub(crate) fn owners(&self) -> &Owners {
-        &self.0.owners
+    /// Whether processes on other machines can share it.
+    pub fn is_on_server(&self) -> bool {
+        self.shared.dialect != Dialect::Sqlite
     }
 
-    pub(crate) async fn outlast<T, F: Future<Output = Result<T>>>(&self, work: impl FnMut() -> F) -> Result<T> {
-        self.0.outages.outlast(work).await
-    }
-
-    pub(crate) async fn begin(&self) -> Result<Tx<'_>> {
-        let turn = self.0.writer.lock().await;
-        Ok(Tx { inner: self.0.pool.begin_with(self.0.dialect.begin).await?, shared: &self.0, _turn: turn })
+    /// The database's clock, in milliseconds since 1970.
+    pub async fn now_ms(&self) -> Result<i64> {
+        Ok(self.number(|| sql!("SELECT <now>")).await?.unwrap_or(0))
     }
 
     async fn fetch<T>(&self, sql: Sql, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+        let (query, shared) = (sql.into_query(self.shared.dialect), self.shared.clone());
         // Spawned, so that a caller who stops polling for a while does not keep the connection.
-        let (query, pool) = (sql.into_query(self.0.dialect), self.0.pool.clone());
-        read_rows(joined(tokio::spawn(async move { query.fetch_all(&pool).await })).await?, read)
+        let rows = tokio::spawn(async move {
+            // The writer's connection has its pages cached, and a short command never needs another.
+            if let Some(mut writer) = shared.writer.try_lock().ok().filter(|writer| writer.is_idle()) {
+                let mut connection = writer.take_connection(&shared).await?;
+                let rows = shared.in_time(query.fetch_all(&mut connection)).await?;
+                writer.connection = Some(connection);
+                return Ok(rows);
+            }
+            shared.in_time(query.fetch_all(&shared.readers)).await
+        });
+        read_rows(joined(rows).await?, read)
     }
 
     /// Runs a query outside any transaction.
     pub(crate) async fn read<T>(&self, sql: impl Fn() -> Sql, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        self.outlast(|| self.fetch(sql(), &read)).await
+        self.outages().outlast(|| self.fetch(sql(), &read)).await
     }
 
-    /// Runs one statement as a transaction, and gives how many rows it changed.
-    pub(crate) async fn write(&self, sql: impl Fn() -> Sql) -> Result<u64> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
-            let changed = tx.run(sql()).await?;
-            tx.commit(changed).await
-        })
-        .await
+    /// The first column of a query's row, unless there is none or it is null.
+    pub(crate) async fn number(&self, sql: impl Fn() -> Sql) -> Result<Option<i64>> {
+        Ok(self.read(sql, Row::get::<Option<i64>>).await?.pop().flatten())
     }
 }
 
-fn read_rows<T>(rows: Vec<sqlx::any::AnyRow>, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-    rows.into_iter().map(|row| read(&mut Row::new(row))).collect()
-}
-
-/// A writing transaction, which is rolled back unless it is committed.
-pub(crate) struct Tx<'a> {
-    inner: sqlx::Transaction<'static, Any>,
-    shared: &'a Shared,
-    _turn: MutexGuard<'a, ()>,
-}
-
-impl Tx<'_> {
-    /// Gives how many rows the statement changed.
-    pub async fn run(&mut self, sql: Sql) -> Result<u64> {
-        Ok(sql.into_query(self.shared.dialect).execute(&mut *self.inner).await?.rows_affected())
-    }
-
-    pub async fn all<T>(&mut self, sql: Sql, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        read_rows(sql.into_query(self.shared.dialect).fetch_all(&mut *self.inner).await?, read)
-    }
-
-    /// The first column of the first row, unless there is none or it is null.
-    pub async fn number(&mut self, sql: Sql) -> Result<Option<i64>> {
-        Ok(self.all(sql, Row::get::<Option<i64>>).await?.pop().flatten())
-    }
-
-    /// The id that follows the one that `highest` selects.
-    pub async fn next_id(&mut self, highest: &'static str) -> Result<i64> {
-        Ok(self.number(sql!(highest)).await?.unwrap_or(0) + 1)
-    }
-
-    /// The id of the store or dataset that `name` names. It is added if it is new.
-    pub async fn id_of(&mut self, table: Named, name: impl Into<Arg> + Copy) -> Result<i64> {
-        let (find, highest, add) = match table {
-            Named::Store => (
-                "SELECT id FROM stores WHERE name = ?",
-                "SELECT MAX(id) FROM stores",
-                "INSERT INTO stores (id, name) VALUES (?, ?)",
-            ),
-            Named::Dataset => (
-                "SELECT id FROM datasets WHERE name = ?",
-                "SELECT MAX(id) FROM datasets",
-                "INSERT INTO datasets (id, name, created_ms) VALUES (?, ?, <now>)",
-            ),
-        };
-        if let Some(id) = self.number(sql!(find, name.into())).await? {
-            return Ok(id);
+impl From<MigrateError> for Error {
+    fn from(error: MigrateError) -> Self {
+        match error {
+            MigrateError::VersionMissing(_) => Self::TooNew,
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
+            other => Self::Refused(other.to_string()),
         }
-        let id = self.next_id(highest).await?;
-        self.run(sql!(add, id, name.into())).await?;
-        Ok(id)
     }
-
-    pub async fn commit<T>(self, result: T) -> Result<T> {
-        self.inner.commit().await?;
-        self.shared.changes.send_replace(());
-        Ok(result)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Named {
-    Store,
-    Dataset,
 }

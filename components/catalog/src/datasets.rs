@@ -1,11 +1,13 @@
 //! Datasets: their totals, settings and fields.
 
+use std::time::Duration;
+
 use logbale_archive::events::Times;
 use logbale_task_io::DatasetName;
 
-use crate::connection::Named;
 use crate::sql::{BATCH, Row, sql};
-use crate::{Catalog, Result};
+use crate::transaction::Named;
+use crate::{Catalog, Error, Result};
 
 /// Logs that use ids for keys have no end of fields. No archive adds to a dataset that has this many.
 pub const MAX_FIELDS: usize = 10_000;
@@ -15,6 +17,12 @@ pub struct Dataset {
     pub name: DatasetName,
     /// The zone of event times that have no offset.
     pub zone: Option<String>,
+    /// How long an archive is kept after its publication. `None` is for ever.
+    pub retain: Option<Duration>,
+    /// How long an expired archive stays in its store.
+    pub grace: Duration,
+    /// Why it is under a legal hold, if it is.
+    pub hold: Option<String>,
     pub archives: u64,
     pub objects: u64,
     pub content_size: u64,
@@ -31,28 +39,40 @@ pub struct Field {
 
 impl Catalog {
     pub async fn dataset_names(&self) -> Result<Vec<DatasetName>> {
-        self.read(|| sql!("SELECT name FROM datasets ORDER BY name"), Row::parse).await
+        self.read(|| sql!("SELECT name FROM datasets WHERE deleted = 0 ORDER BY name"), Row::parse).await
     }
 
     pub async fn datasets(&self) -> Result<Vec<Dataset>> {
-        let select = "SELECT d.name, d.zone, COUNT(a.id), CAST(COALESCE(SUM(a.placed_count), 0) AS <integer>),
+        let select = "SELECT d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, COUNT(a.id),
+                CAST(COALESCE(SUM(a.placed_count), 0) AS <integer>),
                 CAST(COALESCE(SUM(a.content_size), 0) AS <integer>), CAST(COALESCE(SUM(a.size), 0) AS <integer>),
                 MIN(a.first_time), MAX(a.last_time), COALESCE(MAX(a.times_floating), 0), COALESCE(MAX(a.times_unknown), 0)
-            FROM datasets d LEFT JOIN archives a ON a.dataset_id = d.id AND a.placed_count > 0
-            GROUP BY d.name, d.zone ORDER BY d.name";
+            FROM datasets d LEFT JOIN archives a ON a.dataset_id = d.id AND a.placed_count > 0 AND a.state NOT IN ('expired', 'deleted')
+            WHERE d.deleted = 0 OR d.hold_reason IS NOT NULL
+            GROUP BY d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason ORDER BY d.name";
         let read = |row: &mut Row| {
-            let (name, zone, archives, objects) = (row.parse()?, row.get()?, row.count()?, row.count()?);
             Ok(Dataset {
-                name,
-                zone,
-                archives,
-                objects,
+                name: row.parse()?,
+                zone: row.get()?,
+                retain: row.span()?,
+                grace: row.span()?.unwrap_or_default(),
+                hold: row.get()?,
+                archives: row.count()?,
+                objects: row.count()?,
                 content_size: row.count()?,
                 size: row.count()?,
                 times: row.times()?,
             })
         };
         self.read(|| sql!(select), read).await
+    }
+
+    pub async fn dataset(&self, name: &DatasetName) -> Result<Dataset> {
+        self.datasets()
+            .await?
+            .into_iter()
+            .find(|dataset| dataset.name == *name)
+            .ok_or_else(|| Error::NoSuchDataset(name.clone()))
     }
 
     pub async fn zone(&self, dataset: &DatasetName) -> Result<Option<String>> {
@@ -63,10 +83,6 @@ impl Catalog {
             .flatten())
     }
 
-    pub async fn set_zone(&self, dataset: &DatasetName, zone: &str) -> Result<()> {
-        self.write(|| sql!("UPDATE datasets SET zone = ? WHERE name = ?", zone, dataset)).await.map(drop)
-    }
-
     pub async fn fields(&self, dataset: &DatasetName) -> Result<Vec<Field>> {
         let select = "SELECT path, kind FROM fields WHERE dataset_id = (SELECT id FROM datasets WHERE name = ?) ORDER BY path, kind";
         self.read(|| sql!(select, dataset), |row| Ok(Field { path: row.get()?, kind: row.get()? })).await
@@ -74,8 +90,7 @@ impl Catalog {
 
     /// Records the fields of the archive `id`.
     pub async fn add_fields(&self, dataset: &DatasetName, id: i64, fields: &[Field]) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let dataset = tx.id_of(Named::Dataset, dataset).await?;
             if tx.number(sql!("SELECT COUNT(*) FROM fields WHERE dataset_id = ?", dataset)).await?
                 < Some(MAX_FIELDS as i64)
@@ -84,14 +99,11 @@ impl Catalog {
                     let rows = batch
                         .iter()
                         .map(|field| [dataset.into(), field.path.clone().into(), field.kind.as_str().into()]);
-                    tx.run(
-                        sql!("INSERT INTO fields (dataset_id, path, kind)").values(rows).and("<ignore duplicates>", []),
-                    )
-                    .await?;
+                    tx.run(sql!("<insert unless present> INTO fields (dataset_id, path, kind)").values(rows)).await?;
                 }
             }
             tx.run(sql!("UPDATE archives SET surveyed = 1 WHERE id = ?", id)).await?;
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }

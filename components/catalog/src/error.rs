@@ -1,7 +1,10 @@
 //! Why the catalog did not do as asked.
 
 use logbale_runtime::MaybeOutage;
-use logbale_task_io::JobId;
+use logbale_task_io::{DatasetName, JobId, SourceId};
+use sqlx::error::DatabaseError;
+use sqlx::mysql::MySqlDatabaseError;
+use sqlx::postgres::PgDatabaseError;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -18,6 +21,44 @@ pub enum Error {
     TooNew,
     #[error("there is no job {0}")]
     NoSuchJob(JobId),
+    #[error("there is no dataset {0}")]
+    NoSuchDataset(DatasetName),
+    #[error("there is no source {0}")]
+    NoSuchSource(SourceId),
+    #[error("the dataset {dataset} cannot be deleted: {why}")]
+    DatasetInUse { dataset: DatasetName, why: String },
+    #[error("the source {0} has that location, dataset and filters, with other options; remove it first")]
+    SourceExists(SourceId),
+    #[error("the idempotency key made job {0}, from a different request")]
+    KeyReused(JobId),
+    /// It is not quoted, since it may hold a password.
+    #[error(
+        "the database URL is not valid; give postgres://USER:PASSWORD@HOST/NAME or mysql://..., with odd characters percent-encoded"
+    )]
+    BadUrl,
+}
+
+impl Error {
+    pub(crate) fn timed_out() -> Self {
+        Self::Unavailable("it timed out".to_owned())
+    }
+}
+
+/// Whether the database is busy, restarting or failing over.
+fn will_pass(refusal: &dyn DatabaseError) -> bool {
+    if let Some(postgres) = refusal.try_downcast_ref::<PgDatabaseError>() {
+        // Classes: a broken connection, a rollback, and an operator's doing. Codes: too many
+        // connections, a standby, a stalled transaction, and a lock that timed out.
+        return ["08", "40", "57", "53300", "25006", "25P03", "55P03"]
+            .iter()
+            .any(|code| postgres.code().starts_with(code));
+    }
+    if let Some(mysql) = refusal.try_downcast_ref::<MySqlDatabaseError>() {
+        // Too many connections, shutting down, a lock that timed out, a deadlock, read-only, and a session that was ended.
+        return matches!(mysql.number(), 1040 | 1053 | 1205 | 1213 | 1290 | 1836 | 1317 | 1927 | 4031);
+    }
+    // SQLite's busy and locked.
+    refusal.code().and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| matches!(code & 0xff, 5 | 6))
 }
 
 impl MaybeOutage for Error {
@@ -28,14 +69,17 @@ impl MaybeOutage for Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        const BUSY: u32 = 5;
-        const LOCKED: u32 = 6;
         match &error {
-            sqlx::Error::Database(refusal) => match refusal.code().and_then(|code| code.parse::<u32>().ok()) {
-                Some(code) if matches!(code & 0xff, BUSY | LOCKED) => Self::Unavailable(refusal.message().to_owned()),
-                _ => Self::Refused(refusal.message().to_owned()),
-            },
-            sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut => Self::Unavailable(error.to_string()),
+            sqlx::Error::Database(refusal) if will_pass(&**refusal) => Self::Unavailable(refusal.message().to_owned()),
+            sqlx::Error::Database(refusal) => Self::Refused(refusal.message().to_owned()),
+            // This is how a certificate that cannot be trusted shows.
+            sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
+                Self::Refused(error.to_string())
+            }
+            sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::Protocol(_) => {
+                Self::Unavailable(error.to_string())
+            }
+            sqlx::Error::Configuration(_) => Self::BadUrl,
             _ => Self::Refused(error.to_string()),
         }
     }

@@ -1,53 +1,48 @@
 //! Jobs: making them, reading them, owning them and ending them.
 
-use std::fmt;
-use std::str::FromStr;
-
-use logbale_task_io::{AttemptKey, JobConfig, JobId, Message, RunnerJobId};
+use logbale_task_io::{AttemptKey, JobConfig, JobId, Message, RunnerJobId, SourceId, StoreRef};
 use serde::Serialize;
 
-use crate::connection::Tx;
 use crate::sql::{Row, Sql, sql, storable};
-use crate::{Catalog, Error, Owner, Result};
+use crate::transaction::Tx;
+use crate::{Catalog, Error, ListedObject, Owner, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum JobStatus {
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    Killed,
+named_enum! {
+    #[derive(utoipa::ToSchema)]
+    JobStatus {
+        Pending = "pending",
+        Running = "running",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        Killed = "killed",
+    }
 }
 
 impl JobStatus {
     pub fn is_terminal(self) -> bool {
         !matches!(self, Self::Pending | Self::Running)
     }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Killed => "killed",
-        }
-    }
 }
 
-impl fmt::Display for JobStatus {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.as_str())
-    }
+/// A job that is about to be made.
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    pub config: JobConfig,
+    /// A second job with this key is the first. It is refused unless its digest is the same too.
+    pub request_key: String,
+    pub request_digest: String,
+    pub source: Option<SourceId>,
+    pub retry_of: Option<JobId>,
+    /// Objects that it has from the start.
+    pub objects: Vec<(StoreRef, ListedObject)>,
+    /// Whether those are all.
+    pub listed: bool,
 }
 
-impl FromStr for JobStatus {
-    type Err = String;
-
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let all = [Self::Pending, Self::Running, Self::Succeeded, Self::Failed, Self::Killed];
-        all.into_iter().find(|status| status.as_str() == text).ok_or_else(|| format!("unknown job status {text:?}"))
+impl NewJob {
+    pub fn new(config: JobConfig) -> Self {
+        let (request_key, request_digest) = (uuid::Uuid::new_v4().to_string(), String::new());
+        Self { config, request_key, request_digest, source: None, retry_of: None, objects: Vec::new(), listed: false }
     }
 }
 
@@ -59,7 +54,7 @@ pub struct Attempt {
     pub runner_job: Option<RunnerJobId>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Totals {
     pub objects_archived: u64,
     /// Those that the dataset already had. It is counted when the job ends.
@@ -71,12 +66,15 @@ pub struct Totals {
     pub source_bytes_settled: u64,
     pub uncompressed_bytes: u64,
     pub compressed_bytes: u64,
+    pub sources_deleted: u64,
 }
 
 #[derive(Clone, Debug)]
 pub struct Job {
     pub id: JobId,
     pub config: JobConfig,
+    pub source: Option<SourceId>,
+    pub retry_of: Option<JobId>,
     pub status: JobStatus,
     /// Why it failed.
     pub message: Option<String>,
@@ -91,9 +89,10 @@ pub struct Job {
 
 fn select_jobs() -> Sql {
     sql!(
-        "SELECT id, config, status, message, owner, listed, attempt_key, plan_sealed, runner_job_id, objects_archived,
+        "SELECT id, config, source_id, retry_of, status, message, NULLIF(owner, ''), listed,
+            attempt_key, plan_sealed, runner_job_id, objects_archived,
             objects_skipped, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
-            uncompressed_bytes, compressed_bytes, created_ms, finished_ms FROM jobs"
+            uncompressed_bytes, compressed_bytes, sources_deleted, created_ms, finished_ms FROM jobs"
     )
 }
 
@@ -101,6 +100,8 @@ fn read_job(row: &mut Row) -> Result<Job> {
     Ok(Job {
         id: JobId(row.get()?),
         config: row.message()?,
+        source: row.get::<Option<i64>>()?.map(SourceId),
+        retry_of: row.get::<Option<i64>>()?.map(JobId),
         status: row.parse()?,
         message: row.get()?,
         owner: row.optional()?,
@@ -118,33 +119,47 @@ fn read_job(row: &mut Row) -> Result<Job> {
             source_bytes_settled: row.count()?,
             uncompressed_bytes: row.count()?,
             compressed_bytes: row.count()?,
+            sources_deleted: row.count()?,
         },
         created_ms: row.get()?,
         finished_ms: row.get()?,
     })
 }
 
+fn select_request(key: &str) -> Sql {
+    sql!("SELECT id, request_digest FROM jobs WHERE request_key = ?", key)
+}
+
+fn read_request(row: &mut Row) -> Result<(JobId, String)> {
+    Ok((JobId(row.get()?), row.get()?))
+}
+
+fn same_request(earlier: Option<(JobId, String)>, digest: &str) -> Result<Option<JobId>> {
+    earlier.map(|(id, earlier)| if earlier == digest { Ok(id) } else { Err(Error::KeyReused(id)) }).transpose()
+}
+
 impl Catalog {
-    /// Adds a pending job that this process owns. It has no objects, and is not yet listed.
-    pub async fn create_job(&self, config: &JobConfig) -> Result<JobId> {
-        let (request, owner) = (&uuid::Uuid::new_v4().to_string(), self.owners().enlist()?);
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
-            if let Some(id) = tx.number(sql!("SELECT id FROM jobs WHERE request_key = ?", request.as_str())).await? {
-                return Ok(JobId(id));
-            }
-            let id = JobId(tx.next_id("SELECT MAX(id) FROM jobs").await?);
-            tx.run(sql!(
-                "INSERT INTO jobs (id, request_key, config, status, owner, created_ms) VALUES (?, ?, ?, 'pending', ?, <now>)",
-                id,
-                request.as_str(),
-                config.to_msgpack(),
-                owner
-            ))
-            .await?;
-            tx.commit(id).await
+    /// Adds a pending job that this process owns.
+    pub async fn create_job(&self, new: &NewJob) -> Result<JobId> {
+        self.add_job(new, Some(self.enlist().await?)).await
+    }
+
+    /// Adds a pending job for any coordinator to take.
+    pub async fn queue_job(&self, new: &NewJob) -> Result<JobId> {
+        self.add_job(new, None).await
+    }
+
+    async fn add_job(&self, new: &NewJob, owner: Option<Owner>) -> Result<JobId> {
+        self.transact(|mut tx| async {
+            let (id, _) = tx.add_job(new, owner).await?;
+            tx.commit(id)
         })
         .await
+    }
+
+    /// The job that was made with this key and digest, if there is one.
+    pub async fn requested_job(&self, key: &str, digest: &str) -> Result<Option<JobId>> {
+        same_request(self.read(|| select_request(key), read_request).await?.pop(), digest)
     }
 
     pub async fn job(&self, id: JobId) -> Result<Job> {
@@ -152,18 +167,24 @@ impl Catalog {
     }
 
     /// Up to `limit` jobs, newest first.
-    pub async fn jobs(&self, before: Option<JobId>, limit: usize) -> Result<Vec<Job>> {
-        let before = before.unwrap_or(JobId(i64::MAX));
-        self.read(
-            || select_jobs().and("WHERE id < ? ORDER BY id DESC LIMIT ?", [before.into(), limit.into()]),
-            read_job,
-        )
-        .await
+    pub async fn jobs(&self, status: Option<JobStatus>, before: Option<JobId>, limit: usize) -> Result<Vec<Job>> {
+        let select = || {
+            let select = select_jobs().and("WHERE id < ?", row![before.unwrap_or(JobId(i64::MAX))]);
+            let select =
+                status.into_iter().fold(select, |select, status| select.and("AND status = ?", row![status.as_str()]));
+            select.and("ORDER BY id DESC LIMIT ?", row![limit])
+        };
+        self.read(select, read_job).await
     }
 
     /// Oldest first.
     pub async fn unfinished_jobs(&self) -> Result<Vec<Job>> {
         self.read(|| select_jobs().and("WHERE status IN ('pending', 'running') ORDER BY id", []), read_job).await
+    }
+
+    /// Pending jobs that may have more objects to come.
+    pub async fn unlisted_jobs(&self) -> Result<Vec<Job>> {
+        self.read(|| select_jobs().and("WHERE status IN ('pending', 'running') AND listed = 0", []), read_job).await
     }
 
     /// Finished jobs that a runner may still hold.
@@ -172,37 +193,15 @@ impl Catalog {
             .await
     }
 
-    /// Whether `job` has no living owner.
-    pub fn is_abandoned(&self, job: &Job) -> Result<bool> {
-        job.owner.map_or(Ok(true), |owner| Ok(!self.is_alive(owner)?))
-    }
-
-    /// Takes an unfinished job unless another living process has it, and says whether this one has it now.
-    pub async fn adopt_if_abandoned(&self, id: JobId) -> Result<bool> {
-        let owner = self.owners().enlist()?;
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
-            let job = tx.job(id).await?;
-            if job.status.is_terminal() || !(job.owner == Some(owner) || self.is_abandoned(&job)?) {
-                return Ok(false);
-            }
-            tx.run(sql!("UPDATE jobs SET owner = ? WHERE id = ?", owner, id)).await?;
-            tx.commit(true).await
-        })
-        .await
-    }
-
-    /// Leaves a job of this process for any coordinator to take.
-    pub async fn disown(&self, id: JobId) -> Result<()> {
-        let owner = self.owners().enlist()?;
-        self.write(|| sql!("UPDATE jobs SET owner = NULL WHERE id = ? AND owner = ?", id, owner)).await.map(drop)
-    }
-
     /// Says whether all of a job's objects have been added. It cannot finish until they have.
     pub async fn set_listed_if_unfinished(&self, id: JobId, listed: bool) -> Result<()> {
-        self.write(|| sql!("UPDATE jobs SET listed = ? WHERE id = ? AND status IN ('pending', 'running')", listed, id))
-            .await
-            .map(drop)
+        self.transact(|mut tx| async {
+            tx.run(sql!("UPDATE jobs SET listed = ? WHERE id = ? AND status IN ('pending', 'running')", listed, id))
+                .await?;
+            tx.touch(id);
+            tx.commit(())
+        })
+        .await
     }
 
     /// Kills a job. From this commit on, none of its tasks can publish.
@@ -215,20 +214,47 @@ impl Catalog {
     }
 
     async fn end_if_unfinished(&self, id: JobId, status: JobStatus, message: Option<&str>) -> Result<Job> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let job = tx.job(id).await?;
             if job.status.is_terminal() {
                 return Ok(job);
             }
             let job = tx.end_job(&job, status, message).await?;
-            tx.commit(job).await
+            tx.commit(job)
         })
         .await
     }
 }
 
-impl Tx<'_> {
+impl Tx {
+    /// Gives the job's id, and whether it is new.
+    pub async fn add_job(&mut self, new: &NewJob, owner: Option<Owner>) -> Result<(JobId, bool)> {
+        let earlier = self.all(select_request(&new.request_key), read_request).await?.pop();
+        if let Some(id) = same_request(earlier, &new.request_digest)? {
+            return Ok((id, false));
+        }
+        let id = JobId(self.next_id("SELECT MAX(id) FROM jobs").await?);
+        self.run(sql!(
+            "INSERT INTO jobs (id, request_key, request_digest, config, dataset, source_id, retry_of, status, owner, listed, created_ms)
+            VALUES (?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, <now>)",
+            id,
+            new.request_key.as_str(),
+            new.request_digest.as_str(),
+            new.config.to_msgpack(),
+            new.config.dataset.as_str(),
+            new.source.map(|source| source.0),
+            new.retry_of.map(|job| job.0),
+            owner.map_or("".into(), crate::sql::Arg::from),
+            new.listed
+        ))
+        .await?;
+        for run in new.objects.chunk_by(|left, right| left.0 == right.0).collect::<Vec<_>>() {
+            self.add_objects(id, &run[0].0, &run.iter().map(|(_, object)| object).collect::<Vec<_>>()).await?;
+        }
+        self.touch(id);
+        Ok((id, true))
+    }
+
     pub async fn job(&mut self, id: JobId) -> Result<Job> {
         self.all(select_jobs().and("WHERE id = ?", [id.into()]), read_job).await?.pop().ok_or(Error::NoSuchJob(id))
     }
@@ -242,6 +268,18 @@ impl Tx<'_> {
     pub async fn end_job(&mut self, job: &Job, status: JobStatus, message: Option<&str>) -> Result<Job> {
         self.drop_plan(job).await?;
         let dataset = self.dataset_of(job).await?;
+        if job.config.cleanup.is_some() && status != JobStatus::Killed {
+            let spend = "INSERT INTO spent_sources (job_id, archive_id, object_id)
+                SELECT j.job_id, p.archive_id, p.object_id FROM job_objects j CROSS JOIN placements p
+                WHERE j.job_id = ? AND p.dataset_id = ? AND p.object_id = j.object_id AND p.archive_id <> 0 AND p.expired = 0";
+            self.run(sql!(spend, job.id, dataset)).await?;
+        }
+        if let Some(source) = job.source {
+            let error = message.map(|cause| storable(&format!("job {}: {cause}", job.id)));
+            self.run(sql!("DELETE FROM source_objects WHERE job_id = ?", job.id)).await?;
+            self.run(sql!("UPDATE sources SET job_error = ? WHERE id = ?", error, source)).await?;
+        }
+        self.touch(job.id);
         let archived = self
             .run(sql!(
                 "DELETE FROM job_objects WHERE job_id = ?
@@ -254,7 +292,7 @@ impl Tx<'_> {
             ))
             .await?;
         self.run(sql!(
-            "UPDATE jobs SET status = ?, message = ?, objects_skipped = ?, finished_ms = <now> WHERE id = ? AND status = ?",
+            "UPDATE jobs SET status = ?, message = ?, objects_skipped = ?, owner = NULL, finished_ms = <now> WHERE id = ? AND status = ?",
             status.as_str(),
             message.map(storable),
             archived.saturating_sub(job.totals.objects_archived),

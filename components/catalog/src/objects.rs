@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use logbale_task_io::{JobId, Key, ObjectId, ObjectMeta, StoreRef};
 
-use crate::connection::{Named, Tx};
 use crate::sql::{BATCH, Row, sql};
+use crate::transaction::{Named, Tx};
 use crate::{Catalog, Note, Result};
 
 /// A sort key is a hash of the object's kind of name, above this many bits of its id.
@@ -37,7 +37,7 @@ pub(crate) fn read_job_object(row: &mut Row) -> Result<JobObject> {
 
 /// Orders objects by the first two words of their file names that hold no digit, then as listed.
 /// So `api-0412.log` of every host and day come together, which is what compresses well.
-fn sort_key(key: &Key, id: ObjectId) -> i64 {
+pub(crate) fn sort_key(key: &Key, id: ObjectId) -> i64 {
     let words = key.file_name().split(|byte| !byte.is_ascii_alphanumeric());
     let mut hasher = crc32fast::Hasher::new();
     words
@@ -50,28 +50,25 @@ fn sort_key(key: &Key, id: ObjectId) -> i64 {
 impl Catalog {
     /// Adds objects of `store` to a job that is being listed, and says whether the job still wants any.
     pub async fn add_objects(&self, job: JobId, store: &StoreRef, objects: &[ListedObject]) -> Result<bool> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             if tx.job(job).await?.status.is_terminal() {
                 return Ok(false);
             }
-            let store = tx.id_of(Named::Store, store).await?;
-            for batch in objects.chunks(BATCH) {
-                let ids = tx.object_ids(store, &batch.iter().map(|object| &object.meta).collect::<Vec<_>>()).await?;
-                let rows = batch
-                    .iter()
-                    .zip(&ids)
-                    .map(|(object, &id)| [job.into(), sort_key(&object.meta.key, id).into(), id.into()]);
-                let insert = sql!("INSERT INTO job_objects (job_id, sort_key, object_id)").values(rows);
-                tx.run(insert.and("<ignore duplicates>", [])).await?;
-                let failures =
-                    batch.iter().zip(ids).filter_map(|(object, id)| Some(Note::failure(id, object.failure.clone()?)));
-                let failures: Vec<_> = failures.collect();
-                tx.add_notes(job, &failures).await?;
-            }
-            tx.commit(true).await
+            tx.add_objects(job, store, &objects.iter().collect::<Vec<_>>()).await?;
+            tx.commit(true)
         })
         .await
+    }
+
+    /// Those of `ids` that there are.
+    pub async fn objects_by_id(&self, ids: &[ObjectId]) -> Result<Vec<JobObject>> {
+        let select = "SELECT o.id, o.id, s.name, o.object_key, o.version, o.size, o.modified_ns
+            FROM objects o JOIN stores s ON s.id = o.store_id WHERE o.id IN";
+        let mut objects = Vec::new();
+        for batch in ids.chunks(BATCH) {
+            objects.extend(self.read(|| sql!(select).list(batch.iter().copied()), read_job_object).await?);
+        }
+        Ok(objects)
     }
 
     /// A page of what a finished job left unarchived, each with whether it failed.
@@ -91,7 +88,31 @@ impl Catalog {
     }
 }
 
-impl Tx<'_> {
+impl Tx {
+    pub async fn add_objects(&mut self, job: JobId, store: &StoreRef, objects: &[&ListedObject]) -> Result<()> {
+        let store = self.id_of(Named::Store, store).await?;
+        for batch in objects.chunks(BATCH) {
+            let ids = self.object_ids(store, &batch.iter().map(|object| &object.meta).collect::<Vec<_>>()).await?;
+            let sorted = batch.iter().zip(&ids).map(|(object, &id)| (sort_key(&object.meta.key, id), id));
+            self.add_job_objects(job, sorted.collect()).await?;
+            let failures =
+                batch.iter().zip(ids).filter_map(|(object, id)| Some(Note::failure(id, object.failure.clone()?)));
+            let failures: Vec<_> = failures.collect();
+            self.add_notes(job, &failures).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds objects by their sort keys and ids.
+    pub async fn add_job_objects(&mut self, job: JobId, objects: Vec<(i64, ObjectId)>) -> Result<()> {
+        for batch in objects.chunks(BATCH) {
+            let rows = batch.iter().map(|&(sort_key, id)| row![job, sort_key, id]);
+            self.run(sql!("<insert unless present> INTO job_objects (job_id, sort_key, object_id)").values(rows))
+                .await?;
+        }
+        Ok(())
+    }
+
     /// The id of each object. Those that are new are added.
     pub async fn object_ids(&mut self, store: i64, objects: &[&ObjectMeta]) -> Result<Vec<ObjectId>> {
         let select = sql!(

@@ -23,6 +23,7 @@ pub struct Archive {
     pub times: Times,
     /// Whether its fields have been recorded.
     pub surveyed: bool,
+    pub published_ms: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,15 +54,15 @@ pub struct Growth {
     pub grew: bool,
 }
 
-fn select_archives() -> Sql {
+pub(crate) fn select_archives() -> Sql {
     sql!(
         "SELECT a.id, s.name, a.object_key, a.size, a.object_count, a.placed_count, a.content_size, a.first_time,
-            a.last_time, a.times_floating, a.times_unknown, a.surveyed
-        FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.placed_count > 0"
+            a.last_time, a.times_floating, a.times_unknown, a.surveyed, a.published_ms
+        FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.state <> 'staged'"
     )
 }
 
-fn read_archive(row: &mut Row) -> Result<Archive> {
+pub(crate) fn read_archive(row: &mut Row) -> Result<Archive> {
     Ok(Archive {
         id: row.get()?,
         location: row.location()?,
@@ -71,11 +72,12 @@ fn read_archive(row: &mut Row) -> Result<Archive> {
         content_size: row.count()?,
         times: row.times()?,
         surveyed: row.flag()?,
+        published_ms: row.get()?,
     })
 }
 
 /// `tables` joins objects as `o` and placements as `p`, with the one to go through first.
-fn select_objects(tables: &'static str) -> Sql {
+pub(crate) fn select_objects(tables: &'static str) -> Sql {
     sql!("SELECT o.id, s.name, o.object_key, o.version, o.size, o.modified_ns, p.content_size, p.archive_id, p.ordinal, p.hashes FROM")
         .and(tables, [])
         .and("CROSS JOIN stores s WHERE s.id = o.store_id AND p.object_id = o.id AND p.archive_id <> 0", [])
@@ -83,14 +85,14 @@ fn select_objects(tables: &'static str) -> Sql {
 
 fn select_objects_of(dataset: &DatasetName) -> Sql {
     select_objects("objects o CROSS JOIN placements p")
-        .and("AND p.dataset_id = (SELECT id FROM datasets WHERE name = ?)", [dataset.into()])
+        .and("AND p.expired = 0 AND p.dataset_id = (SELECT id FROM datasets WHERE name = ?)", [dataset.into()])
 }
 
 fn in_store(sql: Sql, store: &StoreRef) -> Sql {
     sql.and("AND o.store_id = (SELECT id FROM stores WHERE name = ?)", [store.into()])
 }
 
-fn read_object(row: &mut Row) -> Result<ArchivedObject> {
+pub(crate) fn read_object(row: &mut Row) -> Result<ArchivedObject> {
     let (id, store, meta, content_size) = (ObjectId(row.get()?), row.store()?, row.meta()?, row.count()?);
     let (archive, ordinal, hashes) = (row.get()?, row.count()? as usize, row.get::<Vec<u8>>()?);
     let (content, source) =
@@ -113,13 +115,18 @@ impl Catalog {
         self.read(|| sql!("SELECT name FROM stores ORDER BY name"), Row::store).await
     }
 
+    /// One that has expired is given until it is deleted, for the sake of whoever was reading it.
     pub async fn archive(&self, id: i64) -> Result<Option<Archive>> {
-        Ok(self.read(|| select_archives().and("AND a.id = ?", [id.into()]), read_archive).await?.pop())
+        Ok(self
+            .read(|| select_archives().and("AND a.state <> 'deleted' AND a.id = ?", [id.into()]), read_archive)
+            .await?
+            .pop())
     }
 
     /// A page of the dataset's archives whose ids are above `after`.
     pub async fn archives(&self, dataset: &DatasetName, after: i64) -> Result<Vec<Archive>> {
-        let rest = "AND a.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.id > ? ORDER BY a.id LIMIT ?";
+        let rest = "AND a.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.id > ? AND a.placed_count > 0
+            AND a.state NOT IN ('expired', 'deleted') ORDER BY a.id LIMIT ?";
         self.read(|| select_archives().and(rest, [dataset.into(), after.into(), BATCH.into()]), read_archive).await
     }
 
@@ -207,10 +214,8 @@ impl Catalog {
     pub async fn add_growths(&self, growths: &[Growth]) -> Result<()> {
         for batch in growths.chunks(BATCH) {
             let rows = || batch.iter().map(|growth| [growth.older.into(), growth.newer.into(), growth.grew.into()]);
-            self.write(|| {
-                sql!("INSERT INTO growths (older_id, newer_id, grew)").values(rows()).and("<ignore duplicates>", [])
-            })
-            .await?;
+            self.write(|| sql!("<insert unless present> INTO growths (older_id, newer_id, grew)").values(rows()))
+                .await?;
         }
         Ok(())
     }

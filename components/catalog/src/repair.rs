@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use logbale_archive::Manifest;
 use logbale_task_io::{ArchiveName, JobId, Location, ObjectId};
 
-use crate::connection::{Named, Tx};
 use crate::sql::{BATCH, Row, sql};
+use crate::transaction::{Named, Tx};
 use crate::{ArchiveContents, Catalog, Result};
 
 /// Stands for the job of an object that was found in an archive.
@@ -40,12 +40,14 @@ impl Catalog {
     }
 
     pub async fn relocate(&self, name: ArchiveName, location: &Location) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             let store = tx.id_of(Named::Store, &location.store).await?;
+            let note = "<insert unless present> INTO directories (dataset_id, store_id, object_key)
+                SELECT dataset_id, ?, ? FROM archives WHERE name = ?";
+            tx.run(sql!(note, store, &location.key.parent(), name)).await?;
             tx.run(sql!("UPDATE archives SET store_id = ?, object_key = ? WHERE name = ?", store, &location.key, name))
                 .await?;
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }
@@ -53,18 +55,18 @@ impl Catalog {
     /// Takes in an archive for those of its objects that have no place. One that is new and marked also takes
     /// them from archives that were adopted before it, since it was made to replace those. No job may be running.
     pub async fn adopt_archive(&self, found: &FoundArchive<'_>) -> Result<Adoption> {
-        let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.owners().enlist()?);
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.enlist().await?);
+        self.transact(|mut tx| async {
             let store = tx.id_of(Named::Store, &location.store).await?;
-            if tx
-                .number(sql!("SELECT 1 FROM tombstones WHERE store_id = ? AND object_key = ?", store, &location.key))
-                .await?
-                .is_some()
-            {
-                return Ok(Adoption::Unneeded);
+            let doomed = "SELECT 1 FROM tombstones WHERE object_id = 0 AND store_id = ? AND object_key = ?
+                UNION SELECT 1 FROM archives WHERE name = ? AND state = 'expired'";
+            if tx.number(sql!(doomed, store, &location.key, name)).await?.is_some() {
+                return tx.commit(Adoption::Unneeded);
             }
-            tx.run(sql!("DELETE FROM archives WHERE name = ? AND state = 'staged'", name)).await?;
+            // One that was deleted and is there again has been restored from a backup, on purpose.
+            let restored = "DELETE FROM placements WHERE archive_id = (SELECT id FROM archives WHERE name = ? AND state = 'deleted')";
+            tx.run(sql!(restored, name)).await?;
+            tx.run(sql!("DELETE FROM archives WHERE name = ? AND state IN ('staged', 'deleted')", name)).await?;
             let known = tx.number(sql!("SELECT id FROM archives WHERE name = ?", name)).await?;
             let (dataset, ids) =
                 (tx.id_of(Named::Dataset, &manifest.header.dataset).await?, tx.ids_in(manifest).await?);
@@ -72,7 +74,7 @@ impl Catalog {
             let mut contents = ArchiveContents::new(name, found.size, manifest, ids);
             contents.objects.retain(|placed| held.insert(placed.object));
             match known {
-                _ if contents.objects.is_empty() => return Ok(known.map_or(Adoption::Unneeded, |_| Adoption::Known)),
+                _ if contents.objects.is_empty() => return tx.commit(known.map_or(Adoption::Unneeded, |_| Adoption::Known)),
                 Some(id) => {
                     tx.place(id, dataset, NO_JOB, &contents.objects).await?;
                     tx.recount(id).await?;
@@ -88,15 +90,14 @@ impl Catalog {
                     .await?;
                 }
             }
-            tx.commit(Adoption::Added(added)).await
+            tx.commit(Adoption::Added(added))
         })
         .await
     }
 
     /// Takes objects out of the archive `id`, so that they can be archived again.
     pub async fn forget_objects(&self, id: i64, ordinals: &[usize]) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             for batch in ordinals.chunks(BATCH) {
                 tx.run(
                     sql!("DELETE FROM placements WHERE archive_id = ? AND ordinal IN", id).list(batch.iter().copied()),
@@ -104,13 +105,13 @@ impl Catalog {
                 .await?;
             }
             tx.recount(id).await?;
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }
 }
 
-impl Tx<'_> {
+impl Tx {
     async fn ids_in(&mut self, manifest: &Manifest) -> Result<Vec<ObjectId>> {
         let batches: Vec<_> = manifest
             .entries

@@ -1,9 +1,11 @@
-//! What the embedded runner keeps across a restart.
+//! What a runner keeps across a restart.
+
+use std::ops::Range;
 
 use logbale_task_io::{Message, PlannedTask, RunnerJobId};
 
 use crate::attempts::read_planned_task;
-use crate::sql::{Row, sql, storable};
+use crate::sql::{BATCH, Row, sql, storable};
 use crate::{Catalog, Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,19 +38,22 @@ impl Catalog {
 
     /// Adds tasks to a job that is not yet registered. The `last` ones register it.
     pub async fn add_runner_tasks(&self, id: &RunnerJobId, tasks: &[PlannedTask], last: bool) -> Result<()> {
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
+        self.transact(|mut tx| async {
             if tx.number(sql!("SELECT 1 FROM runner_jobs WHERE id = ?", id)).await?.is_some() {
                 return Ok(());
             }
-            for task in tasks {
-                let insert = "INSERT INTO runner_tasks (runner_job_id, task_index, policy, input) VALUES (?, ?, ?, ?) <ignore duplicates>";
-                tx.run(sql!(insert, id, task.index, task.policy.to_msgpack(), task.input.clone())).await?;
+            for batch in tasks.chunks(BATCH) {
+                let rows = batch.iter().map(|task| row![id, task.index, task.policy.to_msgpack(), task.input.clone()]);
+                tx.run(
+                    sql!("<insert unless present> INTO runner_tasks (runner_job_id, task_index, policy, input)")
+                        .values(rows),
+                )
+                .await?;
             }
             if last {
                 tx.run(sql!("INSERT INTO runner_jobs (id, state) VALUES (?, 'open')", id)).await?;
             }
-            tx.commit(()).await
+            tx.commit(())
         })
         .await
     }
@@ -61,12 +66,29 @@ impl Catalog {
         Ok(self.read(|| sql!(select, id, first), read).await?.pop())
     }
 
+    /// The indexes from the first unfinished task to the last, if there is any.
+    pub async fn runner_task_range(&self, id: &RunnerJobId) -> Result<Option<Range<u32>>> {
+        let select = || sql!("SELECT MIN(task_index), MAX(task_index) FROM runner_tasks WHERE runner_job_id = ?", id);
+        let bounds = self.read(select, |row| Ok(row.get::<Option<i64>>()?.zip(row.get::<Option<i64>>()?))).await?;
+        Ok(bounds.into_iter().flatten().next().map(|(first, last)| first as u32..last as u32 + 1))
+    }
+
+    /// A random name that the catalog keeps for good.
+    pub async fn identity(&self) -> Result<String> {
+        let new = uuid::Uuid::new_v4().simple().to_string();
+        self.write(|| sql!("UPDATE counters SET catalog_name = ? WHERE catalog_name IS NULL", new.as_str())).await?;
+        Ok(self.read(|| sql!("SELECT catalog_name FROM counters"), Row::get).await?.pop().unwrap_or_default())
+    }
+
     pub async fn set_runner_task_failures(&self, id: &RunnerJobId, index: u32, failures: u32) -> Result<()> {
-        self.write(|| {
-            sql!("UPDATE runner_tasks SET failures = ? WHERE runner_job_id = ? AND task_index = ?", failures, id, index)
+        self.transact(|mut tx| async {
+            let set =
+                "UPDATE runner_tasks SET failures = ? WHERE runner_job_id = ? AND task_index = ? AND failures < ?";
+            let retries = tx.run(sql!(set, failures, id, index, failures)).await?;
+            tx.run(sql!("UPDATE counters SET task_retries = task_retries + ?", retries)).await?;
+            tx.commit(())
         })
         .await
-        .map(drop)
     }
 
     pub async fn finish_runner_task(&self, id: &RunnerJobId, index: u32) -> Result<()> {
@@ -75,25 +97,25 @@ impl Catalog {
             .map(drop)
     }
 
-    /// Gives an open job its final state, and drops its tasks.
-    pub async fn end_runner_job_if_open(&self, id: &RunnerJobId, state: &RunnerState) -> Result<()> {
+    /// Gives an open job its final state, drops its tasks, and says whether it was open.
+    pub async fn end_runner_job_if_open(&self, id: &RunnerJobId, state: &RunnerState) -> Result<bool> {
         let (state, message) = match state {
-            RunnerState::Open => return Ok(()),
+            RunnerState::Open => return Ok(false),
             RunnerState::Completed => ("completed", None),
             RunnerState::Failed(cause) => ("failed", Some(storable(cause))),
             RunnerState::Cancelled => ("cancelled", None),
         };
-        self.outlast(|| async {
-            let mut tx = self.begin().await?;
-            tx.run(sql!(
-                "UPDATE runner_jobs SET state = ?, message = ? WHERE id = ? AND state = 'open'",
-                state,
-                message.clone(),
-                id
-            ))
-            .await?;
+        self.transact(|mut tx| async {
+            let ended = tx
+                .run(sql!(
+                    "UPDATE runner_jobs SET state = ?, message = ? WHERE id = ? AND state = 'open'",
+                    state,
+                    message.clone(),
+                    id
+                ))
+                .await?;
             tx.run(sql!("DELETE FROM runner_tasks WHERE runner_job_id = ?", id)).await?;
-            tx.commit(()).await
+            tx.commit(ended == 1)
         })
         .await
     }

@@ -2,44 +2,22 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::time::Duration;
 
 use logbale_archive::events::Times;
 use logbale_task_io::{
-    ArchiveName, AttemptKey, DatasetName, JobId, Key, Location, Message, ObjectId, ObjectMeta, RunnerJobId, StoreRef,
+    ArchiveName, AttemptKey, DatasetName, JobId, Key, Location, Message, ObjectId, ObjectMeta, RunnerJobId, SourceId,
+    StoreRef,
 };
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row as _};
 
+use crate::dialect::Dialect;
 use crate::{Error, Result};
 
 /// Rows in one statement. It keeps the arguments below every database's limit.
 pub const BATCH: usize = 1000;
-
-/// What differs between databases. Queries name these by the markers in [`Dialect::render`].
-#[derive(Clone, Copy)]
-pub struct Dialect {
-    /// Starts a transaction that waits for any other writer.
-    pub begin: &'static str,
-    now_ms: &'static str,
-    integer: &'static str,
-    ignore_duplicates: &'static str,
-}
-
-impl Dialect {
-    pub const SQLITE: Self = Self {
-        begin: "BEGIN IMMEDIATE",
-        now_ms: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
-        integer: "INTEGER",
-        ignore_duplicates: "ON CONFLICT DO NOTHING",
-    };
-
-    fn render(self, text: &str) -> String {
-        text.replace("<now>", self.now_ms)
-            .replace("<integer>", self.integer)
-            .replace("<ignore duplicates>", self.ignore_duplicates)
-    }
-}
 
 pub enum Arg {
     Integer(Option<i64>),
@@ -66,6 +44,9 @@ args! {
     bool => |flag| i64::from(flag).into();
     JobId => |id| id.0.into();
     ObjectId => |id| id.0.into();
+    SourceId => |id| id.0.into();
+    // In milliseconds, and small enough to add to a time.
+    Duration => |span| (span.as_millis().min(1 << 60) as u64).into();
     String => |text| Self::Text(Some(text));
     &str => |text| text.to_owned().into();
     Option<String> => |text| Self::Text(text);
@@ -87,7 +68,7 @@ pub struct Sql {
 
 macro_rules! sql {
     ($text:expr $(, $arg:expr)* $(,)?) => {
-        $crate::sql::Sql::default().and($text, [$($crate::sql::Arg::from($arg)),*])
+        $crate::sql::Sql::default().and($text, row![$($arg),*])
     };
 }
 pub(crate) use sql;
@@ -116,7 +97,7 @@ impl Sql {
     }
 
     pub fn into_query(self, dialect: Dialect) -> Query<'static, Any, AnyArguments> {
-        self.args.into_iter().fold(sqlx::query(AssertSqlSafe(dialect.render(&self.text))), |query, arg| match arg {
+        self.args.into_iter().fold(sqlx::query(AssertSqlSafe(dialect.statement(&self.text))), |query, arg| match arg {
             Arg::Integer(number) => query.bind(number),
             Arg::Text(text) => query.bind(text),
             Arg::Bytes(bytes) => query.bind(bytes),
@@ -131,10 +112,6 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(row: AnyRow) -> Self {
-        Self { row, next: 0 }
-    }
-
     pub fn get<T: for<'r> sqlx::Decode<'r, Any> + sqlx::Type<Any>>(&mut self) -> Result<T> {
         self.next += 1;
         self.row.try_get(self.next - 1).map_err(unreadable)
@@ -146,6 +123,11 @@ impl Row {
 
     pub fn flag(&mut self) -> Result<bool> {
         Ok(self.count()? != 0)
+    }
+
+    /// Reads milliseconds. Fewer than none, as after a step of the clock, are none.
+    pub fn span(&mut self) -> Result<Option<Duration>> {
+        Ok(self.get::<Option<i64>>()?.map(|millis| Duration::from_millis(millis.max(0) as u64)))
     }
 
     pub fn optional<T: FromStr<Err: Display>>(&mut self) -> Result<Option<T>> {
@@ -179,6 +161,10 @@ impl Row {
     pub fn meta(&mut self) -> Result<ObjectMeta> {
         Ok(ObjectMeta { key: Key(self.get()?), version: self.get()?, size: self.count()?, modified_ns: self.get()? })
     }
+}
+
+pub fn read_rows<T>(rows: Vec<AnyRow>, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+    rows.into_iter().map(|row| read(&mut Row { row, next: 0 })).collect()
 }
 
 fn unreadable(error: impl Display) -> Error {

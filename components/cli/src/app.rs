@@ -1,21 +1,27 @@
 //! Wires the components together.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use logbale_catalog::Catalog;
+use logbale_cleaner::Cleaner;
+use logbale_ingest::{Ingest, Skipped};
 use logbale_query::Query;
 use logbale_runtime::Outages;
+use logbale_server::Tokens;
 use logbale_store::{Directory, Store, Stores, local_location};
-use logbale_task_io::{Location, StoreRef};
+use logbale_task_io::{Key, Location, StoreRef};
+use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
 use crate::problem::{hinted, usage};
-use crate::settings::{CONFIG_FILE, Settings, expand_tilde, positive};
+use crate::settings::{CONFIG_FILE, Database, Settings, expand_tilde, positive};
+
+/// A store that takes this long over a batch of deletes is left for the next cycle.
+const CLEANER_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct App {
     pub settings: Settings,
@@ -35,7 +41,7 @@ impl App {
             stores = stores.with_timeout(positive("store_timeout", timeout)?);
         }
         let home = Arc::new(Directory::new(settings.home.clone()));
-        stores.register(StoreRef::Home, home.clone());
+        let stores = stores.with_home(&settings.home, home.clone())?;
         Ok(Self { settings, outages, stores: Arc::new(stores), home, catalog: OnceCell::new() })
     }
 
@@ -46,26 +52,39 @@ impl App {
 
     /// A location as a user can paste it.
     pub fn show(&self, location: &Location) -> String {
-        match location.store {
-            StoreRef::Home => self.settings.home.join(OsStr::from_bytes(&location.key)).display().to_string(),
-            _ => location.to_string(),
-        }
+        self.stores.outside_home(location).to_string()
     }
 
-    /// The catalog and the files of settings, which a source may happen to hold.
+    /// A location from `logbale.toml`, where a relative path starts from the home.
+    pub async fn locate_from_home(&self, text: &str) -> Result<Location> {
+        let path = self.settings.home.join(text);
+        self.locate(if text.contains("://") || text.starts_with('~') { text.as_ref() } else { path.as_os_str() }).await
+    }
+
+    /// Fails if Temporal's workers could not reach `location`.
+    pub fn require_shared(&self, location: &Location) -> Result<()> {
+        if self.settings.temporal.is_none() || self.settings.shared_files || location.store != StoreRef::Local {
+            return Ok(());
+        }
+        Err(usage(format!(
+            "{location} is on this machine, and Temporal's workers may be on others; use a bucket for sources and for --to, \
+            or set LOGBALE_SHARED_FILES=true if every machine has the same files at that path"
+        )))
+    }
+
+    /// The catalog, the tokens and the files of settings, which a source may happen to hold.
     pub fn own_files(&self) -> Result<Vec<Location>> {
-        let catalog = &self.settings.catalog;
-        let mut files = vec![
-            local_location(&self.settings.home.join(CONFIG_FILE))?,
-            local_location(&catalog.with_extension("owners"))?,
-        ];
-        files.push(local_location(Path::new(".env"))?);
-        let catalog = local_location(catalog)?;
-        files.extend(
-            ["", "-wal", "-shm", "-journal"]
-                .map(|suffix| Location::new(&catalog.store, &catalog.key.with_suffix(suffix))),
-        );
-        Ok(files)
+        let mut files: Vec<_> =
+            Tokens::FILES.iter().chain([&CONFIG_FILE]).map(|name| self.settings.home.join(name)).collect();
+        files.push(".env".into());
+        if let Database::Sqlite(catalog) = &self.settings.database {
+            files.push(catalog.with_extension("owners"));
+            files.extend(
+                ["", "-wal", "-shm", "-journal"]
+                    .map(|suffix| [catalog.as_os_str(), suffix.as_ref()].join(OsStr::new("")).into()),
+            );
+        }
+        Ok(files.iter().map(|path| local_location(path)).collect::<Result<_, _>>()?)
     }
 
     /// Opens the catalog, and first makes it and the home if they are not there.
@@ -76,25 +95,59 @@ impl App {
         self.open_catalog().await
     }
 
+    /// Where the catalog would be, if it is not there.
+    pub fn missing_catalog(&self) -> Option<&Path> {
+        match &self.settings.database {
+            Database::Sqlite(path) if !path.try_exists().unwrap_or(true) => Some(path),
+            _ => None,
+        }
+    }
+
     pub fn has_catalog(&self) -> bool {
-        self.settings.catalog.try_exists().unwrap_or(true)
+        self.missing_catalog().is_none()
     }
 
     pub async fn catalog(&self) -> Result<&Catalog> {
-        if !self.has_catalog() {
-            let cause = format!("there is no catalog at {}", self.settings.catalog.display());
-            return Err(hinted(
-                cause,
-                "give the --home that `compress` ran with; if the catalog is lost, `logbale rebuild` restores it",
-            ));
+        if let Some(path) = self.missing_catalog() {
+            let hint =
+                "give the --home that `compress` ran with; if the catalog is lost, `logbale rebuild` restores it";
+            return Err(hinted(format!("there is no catalog at {}", path.display()), hint));
         }
         self.open_catalog().await
     }
 
     async fn open_catalog(&self) -> Result<&Catalog> {
-        let path = &self.settings.catalog;
-        let opened = self.catalog.get_or_try_init(|| Catalog::open_sqlite(path, self.outages.clone())).await;
-        opened.with_context(|| format!("cannot open {}", path.display()))
+        let open = || async {
+            let outages = self.outages.clone();
+            match &self.settings.database {
+                Database::Sqlite(path) => {
+                    Catalog::open_sqlite(path, outages).await.with_context(|| format!("cannot open {}", path.display()))
+                }
+                Database::Server(url) => Catalog::open_server(url.expose_secret(), self.settings.lease, outages)
+                    .await
+                    .context("cannot open the catalog"),
+            }
+        };
+        self.catalog.get_or_try_init(open).await
+    }
+
+    pub fn ingest(&self, catalog: &Catalog, on_skip: impl Fn(Skipped) + Send + Sync + 'static) -> Result<Ingest> {
+        Ok(Ingest {
+            catalog: catalog.clone(),
+            stores: self.stores.clone(),
+            own_files: self.own_files()?,
+            on_skip: Arc::new(on_skip),
+        })
+    }
+
+    /// The location by which the catalog knows `key` in the home. Processes that share a database server have homes of their own.
+    pub fn in_home(&self, key: Key) -> Location {
+        let location = Location { store: StoreRef::Home, key };
+        if matches!(self.settings.database, Database::Sqlite(_)) {
+            location
+        } else {
+            self.stores.outside_home(&location)
+        }
     }
 
     pub async fn query(&self) -> Result<Query> {
@@ -103,6 +156,10 @@ impl App {
             stores: self.stores.clone(),
             cores: self.settings.cores.clone(),
         })
+    }
+
+    pub async fn cleaner(&self) -> Result<Cleaner> {
+        Ok(Cleaner::new(self.query().await?, CLEANER_PATIENCE))
     }
 
     /// Runs `work`, unless a service that it needs is silent for `limit`.

@@ -5,12 +5,12 @@ mod args;
 mod commands;
 mod output;
 mod problem;
+mod runner;
 mod settings;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::app::App;
@@ -21,9 +21,9 @@ use crate::settings::Settings;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    output::start_logging();
     let env_file = settings::load_env_file();
-    let args = Args::try_parse().unwrap_or_else(|error| settings::exit_for(error));
+    let args = Args::read().unwrap_or_else(|error| settings::exit_for(error));
+    output::start_logging(args.global.log_level, matches!(args.command, Command::Serve(_) | Command::Worker));
     // For a search, as for grep, 1 says only that nothing was found.
     let failure = if matches!(args.command, Command::Grep(_) | Command::Search(_)) { 2 } else { 1 };
     env_file.and_then(|()| run(args)).unwrap_or_else(|error| problem::report(&error, failure))
@@ -38,8 +38,8 @@ fn run(args: Args) -> Result<ExitCode> {
     let threads = settings.cores.count();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads.div_ceil(2))
-        // Encoders and packers take one and a half for each core. The rest read and write files.
-        .max_blocking_threads(2 * threads + 12)
+        // Encoders take one for each core, and a search whose caller is slow takes two. The rest read and write files.
+        .max_blocking_threads(threads + 2 * settings.max_searches() + 8)
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(async { commands::run(&App::new(settings)?, args.command).await });

@@ -1,14 +1,14 @@
 //! Standard output, which takes results, and standard error, which takes progress and logs.
 
 use std::fmt::{self, Display};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
-use jiff::Timestamp;
+pub use logbale_server::views::time;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -55,11 +55,21 @@ pub fn progress_bar() -> ProgressBar {
     BARS.add(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
+/// A line of progress that has no end in sight.
+pub fn spinner() -> ProgressBar {
+    BARS.add(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear))
+}
+
 struct Log;
 
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = if *event.metadata().level() == Level::ERROR { "error:" } else { "warning:" }.to_owned();
+        let mut line = match *event.metadata().level() {
+            Level::ERROR => "error:",
+            Level::WARN => "warning:",
+            _ => "note:",
+        }
+        .to_owned();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
             "message" => line += &format!(" {value:?}"),
             name => line += &format!(" {name}={value:?}"),
@@ -68,10 +78,18 @@ impl<S: Subscriber> Layer<S> for Log {
     }
 }
 
-/// Libraries' logs stay off: those of cloud clients can hold credentials.
-pub fn start_logging() {
-    let subscriber =
-        tracing_subscriber::registry().with(Log.with_filter(Targets::new().with_target("logbale", Level::WARN)));
+/// Libraries' logs stay off: those of cloud clients can hold credentials. A service's lines have their times,
+/// and the ids of their job and task. They are JSON unless they go to a terminal.
+pub fn start_logging(level: Option<Level>, is_service: bool) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let (layer, default) = match (is_service, io::stderr().is_terminal()) {
+        (false, _) => (Log.boxed(), Level::WARN),
+        (true, true) => (lines.boxed(), Level::INFO),
+        (true, false) => (lines.json().flatten_event(true).with_current_span(false).boxed(), Level::INFO),
+    };
+    let subscriber = tracing_subscriber::registry()
+        .with(layer)
+        .with(Targets::new().with_target("logbale", level.unwrap_or(default)));
     tracing::subscriber::set_global_default(subscriber).expect("logging starts once");
 }
 
@@ -102,7 +120,11 @@ pub fn speed(bytes: u64, elapsed: Duration) -> String {
     format!("in {:.1} s, {}/s", elapsed.as_secs_f64(), size((bytes as f64 / elapsed.as_secs_f64()) as u64))
 }
 
-/// A time in UTC, to the second.
-pub fn time(milliseconds: i64) -> String {
-    Timestamp::from_second(milliseconds.div_euclid(1000)).unwrap_or_default().to_string()
+/// As in `90d` or `9m 58s`, to the second.
+pub fn span(span: Duration) -> String {
+    let seconds = span.as_secs() + u64::from(span.subsec_nanos() > 0);
+    let units = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let parts: Vec<_> =
+        units.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
+    if parts.is_empty() { "0s".to_owned() } else { parts.join(" ") }
 }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -16,16 +17,22 @@ use clap::CommandFactory;
 use clap::error::ContextKind;
 use directories::{BaseDirs, ProjectDirs};
 use jiff::SignedDuration;
+use logbale_runner_temporal::{Address, TemporalConfig};
 use logbale_runtime::Cores;
+use logbale_server::Tokens;
 use logbale_store::{StoreConfig, local_location};
-use logbale_task_io::DatasetName;
+use logbale_task_io::{DatasetName, OutputConfig};
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use toml::Spanned;
 
-use crate::args::{Args, Global};
+use crate::args::{Args, Global, span};
 use crate::output::tell;
 use crate::problem::usage;
 
 pub const CONFIG_FILE: &str = "logbale.toml";
+/// Those that no flag has.
+const OTHER_VARIABLES: [&str; 4] = ["LOGBALE_DATABASE_URL", "LOGBALE_RUNNER", "LOGBALE_LEASE", "LOGBALE_SHARED_FILES"];
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,18 +42,48 @@ pub struct ConfigFile {
     give_up_after: Option<SignedDuration>,
     pub store_timeout: Option<SignedDuration>,
     pub to: Option<String>,
-    pub level: Option<i64>,
+    pub level: Option<Spanned<i64>>,
     pub timestamp_key: Option<String>,
     pub unstructured: Option<bool>,
-    pub target_archive_size: Option<ByteSize>,
+    pub target_archive_size: Option<Spanned<ByteSize>>,
+    database_url: Option<SecretString>,
+    runner: Option<String>,
+    lease: Option<SignedDuration>,
+    shared_files: Option<bool>,
     #[serde(default)]
     pub stores: BTreeMap<String, StoreConfig>,
+    #[serde(default)]
+    pub serve: ServeConfig,
+    #[serde(default)]
+    pub temporal: TemporalConfig,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ServeConfig {
+    pub listen: Option<SocketAddr>,
+    pub allow: Vec<String>,
+    pub queues: Vec<String>,
+    pub max_jobs: Option<NonZeroU16>,
+    pub max_searches: Option<NonZeroU16>,
+    pub clean_every: Option<SignedDuration>,
+}
+
+pub enum Database {
+    Sqlite(PathBuf),
+    Server(SecretString),
 }
 
 pub struct Settings {
     /// Absolute, and free of symlinks.
     pub home: PathBuf,
-    pub catalog: PathBuf,
+    pub database: Database,
+    /// `None` is the embedded runner.
+    pub temporal: Option<Address>,
+    /// How long a process may be silent before others take over its work.
+    pub lease: Duration,
+    /// Whether every worker sees the same files at the same paths.
+    pub shared_files: bool,
     pub dataset: DatasetName,
     /// Whether it was asked for, and is not just the default.
     pub dataset_is_named: bool,
@@ -57,7 +94,8 @@ pub struct Settings {
 
 /// Adds to the environment what `.env` sets and the environment does not. Call it before any thread starts.
 pub fn load_env_file() -> Result<()> {
-    let is_ours = |text: &str| text.contains("LOGBALE_") || text.contains("AWS_");
+    let is_ours =
+        |text: &str| ["LOGBALE_", "AWS_", "AZURE_", "GS_", "TEMPORAL_"].iter().any(|prefix| text.contains(prefix));
     let path = Path::new(".env");
     if fs::File::open(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
         tell("warning: .env is left out, because this user may not read it");
@@ -108,11 +146,8 @@ pub fn exit_for(error: clap::Error) -> ! {
 
 pub fn warn_of_unknown_variables() {
     for (name, _) in env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"LOGBALE_")) {
-        if name != "LOGBALE_HOME"
-            && name != "LOGBALE_RUNNER"
-            && name != "LOGBALE_DATABASE_URL"
-            && variables().iter().all(|(_, known)| *known != name)
-        {
+        let is_other = OTHER_VARIABLES.iter().chain(&Tokens::VARIABLES).any(|known| name == *known);
+        if name != "LOGBALE_HOME" && !is_other && variables().iter().all(|(_, known)| *known != name) {
             tell(format_args!("warning: {} is not one of logbale's settings", name.display()));
         }
     }
@@ -145,25 +180,49 @@ pub fn positive(name: &str, span: SignedDuration) -> Result<Duration> {
     span.is_positive().then(|| span.unsigned_abs()).ok_or_else(|| usage(format!("{name} must be longer than zero")))
 }
 
+/// The file and line of the byte `at`, and the key if that byte is in its value.
+fn place(path: &Path, text: &str, at: usize) -> String {
+    let before = text.get(..at).and_then(|before| before.rsplit('\n').next()).unwrap_or_default();
+    let key = before.split_once('=').map(|(key, _)| format!(", {}", key.trim())).unwrap_or_default();
+    format!("{}, line {}{key}", path.display(), line_number(text, at))
+}
+
 impl ConfigFile {
     fn read(path: &Path) -> Result<Self> {
         let text = read_text(path)?.unwrap_or_default();
-        toml::from_str(&text).map_err(|error| {
-            let line = line_number(&text, error.span().map_or(0, |span| span.start));
+        let file: Self = toml::from_str(&text).map_err(|error| {
             let cause = match error.message().split_once(", expected ") {
                 Some((found, expected)) if found.starts_with("invalid type") => match expected {
                     "i64" | "a nonzero u16" => "expected a whole number, without quotes".to_owned(),
                     _ if expected.contains("duration") => "expected a span in quotes, such as \"30s\"".to_owned(),
+                    "a sequence" => "expected a list, as in [\"a\", \"b\"]".to_owned(),
                     _ => format!("expected {expected}"),
                 },
                 _ => error.message().to_owned(),
             };
-            usage(format!("{}, line {line}: {cause}", path.display()))
-        })
+            usage(format!("{}: {cause}", place(path, &text, error.span().map_or(0, |span| span.start))))
+        })?;
+        let defaults = OutputConfig::new(local_location(path)?);
+        let outputs = [
+            file.level
+                .as_ref()
+                .map(|level| (level.span(), OutputConfig { compression_level: *level.get_ref(), ..defaults.clone() })),
+            (file.target_archive_size.as_ref())
+                .map(|size| (size.span(), OutputConfig { target_archive_size: size.get_ref().0, ..defaults.clone() })),
+        ];
+        for (span, output) in outputs.into_iter().flatten() {
+            output.options().map_err(|error| usage(format!("{}: {error}", place(path, &text, span.start))))?;
+        }
+        Ok(file)
     }
 }
 
 impl Settings {
+    /// How many searches and downloads the API runs at once.
+    pub fn max_searches(&self) -> usize {
+        self.file.serve.max_searches.map_or(4, |most| most.get().into())
+    }
+
     pub fn load(flags: Global) -> Result<Self> {
         let default_home = || ProjectDirs::from("", "", "logbale").map(|directories| directories.data_dir().to_owned());
         let home =
@@ -173,25 +232,43 @@ impl Settings {
             return Err(usage(format!("the home {} is a file, not a directory", home.display())));
         }
         let mut file = ConfigFile::read(&home.join(CONFIG_FILE))?;
-        if env::var_os("LOGBALE_RUNNER").is_some_and(|runner| runner != "embedded") {
-            return Err(usage("LOGBALE_RUNNER must be `embedded`, the one runner that this logbale has"));
-        }
-        let catalog = match env::var_os("LOGBALE_DATABASE_URL") {
-            None => home.join("catalog.db"),
-            Some(url) => match url.to_str().and_then(|url| url.strip_prefix("sqlite://")) {
-                Some(path) => resolve(Path::new(path)).context("cannot find the catalog")?,
-                None => {
-                    return Err(usage(
-                        "LOGBALE_DATABASE_URL must be sqlite://PATH, the one database that this logbale has",
-                    ));
+        let database = match variable("LOGBALE_DATABASE_URL").map(SecretString::from).or(file.database_url.take()) {
+            None => Database::Sqlite(home.join("catalog.db")),
+            Some(url) => match url.expose_secret().split_once("://") {
+                Some(("sqlite", path)) => {
+                    Database::Sqlite(resolve(Path::new(path)).context("cannot find the catalog")?)
                 }
+                Some(("postgres" | "postgresql" | "mysql" | "mariadb", _)) => Database::Server(url),
+                _ => return Err(usage("LOGBALE_DATABASE_URL must be sqlite://PATH, postgres://... or mysql://...")),
             },
         };
+        let runner = variable("LOGBALE_RUNNER").or(file.runner.take()).filter(|runner| runner != "embedded");
+        let temporal =
+            runner.map(|runner| runner.parse().map_err(|must| usage(format!("LOGBALE_RUNNER {must}")))).transpose()?;
+        if temporal.is_some() && matches!(database, Database::Sqlite(_)) {
+            return Err(usage(
+                "Temporal's workers cannot share an SQLite catalog; set LOGBALE_DATABASE_URL to postgres://... or mysql://...",
+            ));
+        }
+        let lease = variable("LOGBALE_LEASE")
+            .map(|text| span(&text).map_err(|advice| usage(format!("LOGBALE_LEASE: {advice}"))));
+        let lease = lease.transpose()?.or(file.lease).unwrap_or(SignedDuration::from_secs(30));
+        if lease < SignedDuration::from_secs(1) {
+            return Err(usage("the lease must be at least 1s"));
+        }
+        let shared_files = variable("LOGBALE_SHARED_FILES")
+            .map(|text| text.parse().map_err(|_| usage("LOGBALE_SHARED_FILES must be true or false")));
+        let TemporalConfig { api_key, ca_file, cert_file, key_file, .. } = &mut file.temporal;
+        *api_key = variable("TEMPORAL_API_KEY").map(Into::into).or(api_key.take());
+        [ca_file, cert_file, key_file].into_iter().flatten().for_each(|path| *path = home.join(expand_tilde(path)));
         let threads = flags.threads.or(file.threads).map(NonZeroUsize::from);
         let give_up_after = flags.give_up_after.or(file.give_up_after).unwrap_or(SignedDuration::from_mins(5));
         Ok(Self {
             home,
-            catalog,
+            database,
+            temporal,
+            lease: lease.unsigned_abs(),
+            shared_files: shared_files.transpose()?.or(file.shared_files).unwrap_or(false),
             dataset_is_named: flags.dataset.is_some() || file.dataset.is_some(),
             dataset: flags.dataset.or(file.dataset.take()).unwrap_or_default(),
             cores: threads.map_or_else(Cores::all, Cores::new),
@@ -199,6 +276,11 @@ impl Settings {
             file,
         })
     }
+}
+
+/// One that is empty, as a template leaves it, is not set.
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name).map(|value| value.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn resolve(path: &Path) -> Result<PathBuf> {

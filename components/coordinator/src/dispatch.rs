@@ -1,33 +1,57 @@
 //! Finds the jobs that need an owner, and gives each a handle.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use logbale_catalog::{Catalog, Job};
 use logbale_task_io::JobId;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
-use crate::watch::Watcher;
 use crate::withdraw::withdraw;
 use crate::{JobHandle, JobSubmitter, Result, RunnerOptions, wait_for_end};
+
+/// Adds the objects of a job that is not yet listed, and marks it listed or fails it.
+pub type Lister = Arc<dyn Fn(JobId) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Coordinator<S> {
     catalog: Catalog,
     submitter: Arc<S>,
     options: Arc<RunnerOptions>,
+    lister: Option<Lister>,
 }
 
 impl<S> Clone for Coordinator<S> {
     fn clone(&self) -> Self {
-        Self { catalog: self.catalog.clone(), submitter: self.submitter.clone(), options: self.options.clone() }
+        let Self { catalog, submitter, options, lister } = self;
+        Self {
+            catalog: catalog.clone(),
+            submitter: submitter.clone(),
+            options: options.clone(),
+            lister: lister.clone(),
+        }
     }
+}
+
+/// The jobs that are being served.
+#[derive(Default)]
+struct Active {
+    tasks: JoinSet<()>,
+    jobs: HashMap<JobId, AbortHandle>,
 }
 
 impl<S: JobSubmitter> Coordinator<S> {
     pub fn new(catalog: Catalog, submitter: Arc<S>, options: Arc<RunnerOptions>) -> Self {
-        Self { catalog, submitter, options }
+        Self { catalog, submitter, options, lister: None }
+    }
+
+    /// Without a lister, a job that is not listed waits for whoever made it to list it.
+    pub fn with_lister(self, lister: Lister) -> Self {
+        Self { lister: Some(lister), ..self }
     }
 
     /// Sees one job to its end. While another living process owns it, this only waits.
@@ -51,59 +75,88 @@ impl<S: JobSubmitter> Coordinator<S> {
                     return Err(invalid.into());
                 }
             };
-        match job.attempt.and_then(|attempt| attempt.runner_job) {
-            Some(runner_job) => handle.recover(runner_job).await,
-            None => handle.run().await,
+        let list = async {
+            if let Some(lister) = self.lister.as_ref().filter(|_| !job.listed) {
+                lister(id).await;
+            }
+            std::future::pending().await
+        };
+        let run = async {
+            match job.attempt.clone().and_then(|attempt| attempt.runner_job) {
+                Some(runner_job) => handle.recover(runner_job).await,
+                None => handle.run().await,
+            }
+        };
+        tokio::select! {
+            ended = run => ended,
+            never = list => never,
         }
     }
 
-    /// Runs every listed job that has no other living owner, oldest first, until `shutdown`.
+    /// Runs every job that has no other living owner, oldest first, until `shutdown`.
     ///
     /// A job that a runner already has is always recovered. It counts toward `max_jobs`, and no
     /// new job starts while that many run. After a shutdown any coordinator can recover the jobs.
     pub async fn serve(&self, max_jobs: NonZeroUsize, shutdown: &CancellationToken) -> Result<()> {
-        let mut active = HashMap::new();
+        let mut active = Active::default();
         let outcome = shutdown.run_until_cancelled(self.dispatch(max_jobs, &mut active)).await;
-        for (id, task) in active {
-            task.abort();
-            let _ = task.await;
-            self.catalog.disown(id).await?;
-        }
+        active.tasks.shutdown().await;
+        self.catalog.disown_all().await?;
         outcome.unwrap_or(Ok(()))
     }
 
-    async fn dispatch(&self, max_jobs: NonZeroUsize, active: &mut HashMap<JobId, AbortOnDropHandle<()>>) -> Result<()> {
-        let mut watcher = Watcher::new(&self.catalog, self.options.poll);
+    async fn dispatch(&self, max_jobs: NonZeroUsize, active: &mut Active) -> Result<()> {
+        let (mut changes, mut sweeps) = (self.catalog.changes(None), tokio::time::interval(self.options.poll.longest));
+        sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            active.retain(|_, task| !task.is_finished());
-            let mut jobs = self.catalog.unfinished_jobs().await?;
-            jobs.retain(|job| job.listed && !active.contains_key(&job.id));
-            jobs.sort_by_key(|job| job.attempt.is_none());
-            for job in jobs {
-                let has_room = job.attempt.is_some() || active.len() < max_jobs.get();
-                let is_free = || {
-                    Ok::<_, crate::Error>(
-                        job.owner.is_some_and(|owner| self.catalog.is_own(owner)) || self.catalog.is_abandoned(&job)?,
-                    )
-                };
-                if has_room && is_free()? && self.catalog.adopt_if_abandoned(job.id).await? {
-                    active.insert(job.id, self.spawn(job.id));
-                }
+            tokio::select! {
+                biased;
+                _ = sweeps.tick() => self.take_stock(max_jobs, active).await?,
+                Some(_) = active.tasks.join_next() => {}
+                _ = changes.changed(), if active.jobs.len() < max_jobs.get() => {}
             }
-            self.withdraw_ended(|id| !active.contains_key(&id)).await?;
-            watcher.pause().await;
+            while active.tasks.try_join_next().is_some() {}
+            active.jobs.retain(|_, task| !task.is_finished());
+            changes.mark_unchanged();
+            for id in self.catalog.adopt_free_jobs(max_jobs.get().saturating_sub(active.jobs.len())).await? {
+                self.start(id, active);
+            }
         }
     }
 
-    fn spawn(&self, id: JobId) -> AbortOnDropHandle<()> {
-        let coordinator = self.clone();
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            if let Err(error) = coordinator.run_owned(id).await {
-                tracing::error!(job = %id, "the job failed: {error}");
-                // If the failure could not be recorded, the job is taken up again once this ends.
-                tokio::time::sleep(coordinator.options.poll.longest).await;
+    /// Recovers the jobs of the dead, and drops those that were taken from this process while it seemed to be.
+    async fn take_stock(&self, max_jobs: NonZeroUsize, active: &mut Active) -> Result<()> {
+        let own = self.catalog.recover_jobs().await?;
+        let ids: HashSet<_> = own.iter().map(|(id, _)| id).collect();
+        for (&id, task) in active.jobs.iter().filter(|(id, _)| !ids.contains(id)) {
+            if !self.catalog.job(id).await?.status.is_terminal() {
+                task.abort();
             }
-        }))
+        }
+        for (id, has_attempt) in own {
+            if !active.jobs.contains_key(&id) && (has_attempt || active.jobs.len() < max_jobs.get()) {
+                self.start(id, active);
+            }
+        }
+        self.withdraw_ended(|id| !active.jobs.contains_key(&id)).await
+    }
+
+    fn start(&self, id: JobId, active: &mut Active) {
+        let coordinator = self.clone();
+        let run = async move {
+            match coordinator.run_owned(id).await {
+                Ok(Job { status, totals, message, .. }) => {
+                    let (archived, failed) = (totals.objects_archived, totals.objects_failed);
+                    tracing::info!(%status, archived, failed, cause = message, "the job has ended");
+                }
+                Err(error) => {
+                    tracing::error!("the job failed: {error}");
+                    // If the failure could not be recorded, the job is taken up again once this ends.
+                    tokio::time::sleep(coordinator.options.poll.longest).await;
+                }
+            }
+        };
+        active.jobs.insert(id, active.tasks.spawn(run.instrument(tracing::error_span!("job", job = id.0))));
     }
 
     /// Kills a job, whoever owns it, and gives its row. The kill is durable before the runner hears of it.

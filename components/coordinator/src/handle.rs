@@ -75,7 +75,7 @@ impl<S: JobSubmitter> JobHandle<S> {
     }
 
     async fn drive(&mut self) -> Result<Job> {
-        let mut watcher = Watcher::new(&self.catalog, self.runner_options.poll);
+        let mut watcher = Watcher::new(&self.catalog, self.id, self.runner_options.poll);
         loop {
             let job = self.catalog.job(self.id).await?;
             if job.status.is_terminal() {
@@ -183,7 +183,7 @@ impl<S: JobSubmitter> JobHandle<S> {
 
     /// Waits for the attempt of `other` to end. If its owner is dead, this ends it.
     async fn wait_for_claims_of(&self, other: JobId) -> Result<()> {
-        let mut watcher = Watcher::new(&self.catalog, self.runner_options.poll);
+        let mut watcher = Watcher::new(&self.catalog, other, self.runner_options.poll);
         let key_of = |job: &Job| job.attempt.as_ref().filter(|_| !job.status.is_terminal()).map(|attempt| attempt.key);
         let claimed_under = key_of(&self.catalog.job(other).await?);
         loop {
@@ -193,7 +193,7 @@ impl<S: JobSubmitter> JobHandle<S> {
             {
                 return Ok(());
             }
-            if self.catalog.is_abandoned(&holder)? {
+            if self.catalog.is_abandoned(&holder).await? {
                 withdraw(&self.catalog, &*self.submitter, &holder).await?;
             }
             watcher.pause().await;

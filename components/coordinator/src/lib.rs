@@ -14,7 +14,7 @@ mod withdraw;
 pub use dispatch::Coordinator;
 pub use handle::JobHandle;
 pub use submitter::{JobSubmitter, RunnerError, RunnerOptions, RunnerOutcome, TaskPages};
-pub use watch::wait_for_end;
+pub use watch::{wait_for_end, wait_until};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -84,6 +84,6 @@ impl Default for RunnerOptions {
             commit_retries: 3,
             commit_timeout: Duration::from_secs(120),
         };
-        Self { policy, poll: Backoff { first: Duration::from_millis(10), longest: Duration::from_millis(200) } }
+        Self { policy, poll: Backoff { first: Duration::from_millis(100), longest: Duration::from_millis(400) } }
     }
 }

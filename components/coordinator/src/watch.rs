@@ -15,23 +15,19 @@ pub(crate) struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(catalog: &Catalog, poll: Backoff) -> Self {
-        Self { changes: catalog.changes(), next_wait: Box::new(poll.waits()) }
+    pub fn new(catalog: &Catalog, job: JobId, poll: Backoff) -> Self {
+        Self { changes: catalog.changes(Some(job)), next_wait: Box::new(poll.waits()) }
     }
 
-    /// Ends when this process has changed the catalog, or another may have.
+    /// Ends when this process has changed the job, or another may have.
     pub async fn pause(&mut self) {
         let _ = tokio::time::timeout((self.next_wait)(), self.changes.changed()).await;
     }
 }
 
-pub(crate) async fn wait_until(
-    catalog: &Catalog,
-    id: JobId,
-    poll: Backoff,
-    reached: impl Fn(&Job) -> bool,
-) -> Result<Job> {
-    let mut watcher = Watcher::new(catalog, poll);
+/// The job, once it has `reached` some state.
+pub async fn wait_until(catalog: &Catalog, id: JobId, poll: Backoff, reached: impl Fn(&Job) -> bool) -> Result<Job> {
+    let mut watcher = Watcher::new(catalog, id, poll);
     loop {
         let job = catalog.job(id).await?;
         if reached(&job) {
@@ -43,5 +39,13 @@ pub(crate) async fn wait_until(
 
 /// The job, once it has ended or its owner has died.
 pub async fn wait_for_end(catalog: &Catalog, id: JobId, poll: Backoff) -> Result<Job> {
-    wait_until(catalog, id, poll, |job| job.status.is_terminal() || catalog.is_abandoned(job).unwrap_or(true)).await
+    let mut watcher = Watcher::new(catalog, id, poll);
+    loop {
+        let job = catalog.job(id).await?;
+        if job.status.is_terminal() || catalog.is_abandoned(&job).await? {
+            // It may have ended, and its owner left, between the two looks.
+            return Ok(if job.status.is_terminal() { job } else { catalog.job(id).await? });
+        }
+        watcher.pause().await;
+    }
 }

@@ -1,13 +1,20 @@
-//! Lists locations into the catalog as a job's object metadata.
+//! Brings objects into the catalog, and then into jobs: by requests, listings, scans and SQS events.
 //!
 //! This crate never touches archives.
 
-mod filter;
+mod events;
+mod job_config;
 mod listing;
+mod named;
+mod queue;
 mod request;
+mod scan;
+mod watch;
 
+pub use job_config::{JobFile, MAX_JOB_CONFIG};
 pub use listing::{Ingest, Skipped};
-pub use request::{Opened, Request};
+pub use named::Named;
+pub use request::{Opened, Request, open_job, probe_destination};
 
 use logbale_task_io::{JobId, Location};
 
@@ -15,14 +22,17 @@ use logbale_task_io::{JobId, Location};
 pub enum Error {
     #[error(transparent)]
     Config(#[from] logbale_task_io::ConfigError),
-    #[error("a filter is not a valid regular expression: {0}")]
-    Filter(#[from] regex::Error),
+    #[error("cannot delete the sources in {location}: {reason}")]
+    Cleanup { location: Location, reason: String },
     #[error("there is nothing at {0}")]
     NoSuchSource(Location),
     #[error("cannot list {location}: {error}")]
     List { location: Location, error: logbale_store::Error },
     #[error("cannot put archives in {location}: {reason}")]
     Destination { location: Location, reason: String },
+    /// A job config, or the objects that a request names.
+    #[error("{0}")]
+    Invalid(String),
     #[error("job {0} has not ended, so it cannot be retried")]
     Unfinished(JobId),
     #[error("job {0} succeeded, so there is nothing to retry")]

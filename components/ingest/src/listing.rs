@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use logbale_catalog::{Catalog, JobObject, JobStatus, ListedObject, Position};
-use logbale_store::{Listed, Stores, is_written_by_logbale};
-use logbale_task_io::{JobId, Key, Location, ObjectMeta, Selection};
+use logbale_catalog::{Catalog, Job, JobObject, JobStatus, ListedObject, NewJob, Position};
+use logbale_store::{Listed, Pages, Store, Stores, is_written_by_logbale};
+use logbale_task_io::{Filter, JobId, Key, Location, ObjectMeta, Reach, Selection};
 
-use crate::filter::Filter;
 use crate::{Error, Result};
 
 /// The version of something that could not be looked at.
 const UNSEEN: &str = "unseen";
 /// How many objects one commit adds.
 const COMMIT_SIZE: usize = 10_000;
-const CONCURRENT_HEADS: usize = 32;
+pub(crate) const CONCURRENT_HEADS: usize = 32;
 
 /// Something in a source that is not archived, and is no failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,18 +22,28 @@ pub struct Skipped {
     pub what: &'static str,
 }
 
+#[derive(Clone)]
 pub struct Ingest {
     pub catalog: Catalog,
     pub stores: Arc<Stores>,
     /// logbale's own files, which are never archived. Archives are known by their names.
     pub own_files: Vec<Location>,
-    pub on_skip: Box<dyn Fn(Skipped) + Send + Sync>,
+    pub on_skip: Arc<dyn Fn(Skipped) + Send + Sync>,
 }
 
 impl Ingest {
-    /// Lists the job's sources into it, and marks it listed. A listing that fails, fails the job.
+    /// Fills a job, and marks it listed: from its sources, or from what the job that it retries left.
+    /// A listing that fails, fails the job.
     pub async fn list(&self, id: JobId) -> Result<()> {
         let job = self.catalog.job(id).await?;
+        let mut retried = job.retry_of;
+        while let Some(old) = retried {
+            let old = self.catalog.job(old).await?;
+            if old.listed {
+                return self.list_retry(id, old).await;
+            }
+            retried = old.retry_of;
+        }
         let listed = async {
             let selection = job.config.selection().cloned().unwrap_or_default();
             for source in &selection.sources {
@@ -45,22 +54,18 @@ impl Ingest {
         self.close(id, listed.await).await
     }
 
-    /// Makes a job, waiting to be listed, with the config of the ended job `old`.
-    pub async fn open_retry(&self, old: JobId) -> Result<JobId> {
+    /// A job, yet to be made and listed, over what the ended job `old` left.
+    pub async fn retry_of(&self, old: JobId) -> Result<NewJob> {
         let job = self.catalog.job(old).await?;
         match job.status {
             JobStatus::Pending | JobStatus::Running => Err(Error::Unfinished(old)),
             JobStatus::Succeeded => Err(Error::NothingToRetry(old)),
-            JobStatus::Failed | JobStatus::Killed => Ok(self.catalog.create_job(&job.config).await?),
+            JobStatus::Failed | JobStatus::Killed => Ok(NewJob { retry_of: Some(old), ..NewJob::new(job.config) }),
         }
     }
 
-    /// Fills the job `id` with what `old` left unarchived. Objects that failed are taken as they are now.
-    pub async fn list_retry(&self, id: JobId, old: JobId) -> Result<()> {
-        let old = self.catalog.job(old).await?;
-        if !old.listed {
-            return self.list(id).await;
-        }
+    /// Objects that failed are taken as they are now.
+    async fn list_retry(&self, id: JobId, old: Job) -> Result<()> {
         let selection = old.config.selection().cloned().unwrap_or_default();
         let listed = async {
             let mut after = Position::default();
@@ -117,7 +122,7 @@ impl Ingest {
         };
         let filter = Filter::new(selection)?;
         let store = self.stores.open(&scope.store).await.map_err(failed)?;
-        let (mut pages, mut objects) = (store.list(&scope.key), Vec::new());
+        let (mut pages, mut objects) = (pages_of(&*store, &scope.key, selection.reach), Vec::new());
         while let Some(page) = pages.try_next().await.map_err(failed)? {
             objects.extend(page.into_iter().filter_map(|listed| self.admit(listed, source, &filter)));
             if objects.len() >= COMMIT_SIZE
@@ -132,7 +137,7 @@ impl Ingest {
         Ok(())
     }
 
-    fn admit(&self, listed: Listed, source: &Location, filter: &Filter) -> Option<ListedObject> {
+    pub(crate) fn admit(&self, listed: Listed, source: &Location, filter: &Filter) -> Option<ListedObject> {
         let skip = |key, what| {
             (self.on_skip)(Skipped { location: Location { store: source.store.clone(), key }, what });
             None
@@ -158,9 +163,13 @@ impl Ingest {
         }
     }
 
-    fn is_own(&self, source: &Location, key: &Key) -> bool {
+    pub(crate) fn is_own(&self, source: &Location, key: &Key) -> bool {
         is_written_by_logbale(key) || self.own_files.iter().any(|own| own.covers(&source.store, key))
     }
+}
+
+pub(crate) fn pages_of<'a>(store: &'a dyn Store, source: &Key, reach: Reach) -> Pages<'a> {
+    if reach == Reach::Prefixed { store.list_prefix(source, None) } else { store.list(source) }
 }
 
 /// A failed object for `key`. One that is too long is recorded by the directory that it is in.

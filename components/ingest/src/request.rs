@@ -1,11 +1,14 @@
 //! Checks a request before anything is changed, and finds or makes its job.
 
 use futures::TryStreamExt;
-use logbale_catalog::{Catalog, Job};
+use logbale_catalog::{Catalog, NewJob};
 use logbale_store::{ErrorKind, Stores};
-use logbale_task_io::{ArchiveName, InputConfig, JobConfig, JobId, Location, OutputConfig, Selection, StoreRef};
+use logbale_task_io::{
+    ArchiveName, Filter, InputConfig, JobConfig, JobId, Location, OutputConfig, Reach, Schedule, Selection, Service,
+    SourceCleanup, SourceConfig, StoreRef,
+};
 
-use crate::filter::Filter;
+use crate::listing::pages_of;
 use crate::{Error, Result};
 
 /// A valid request to archive what some locations hold.
@@ -14,12 +17,12 @@ pub struct Request {
 }
 
 pub struct Opened {
-    /// It belongs to this process, and is waiting to be listed.
+    /// It belongs to this process.
     pub id: JobId,
     /// Whether it is an earlier run's unfinished job.
     pub resumed: bool,
     /// The other unfinished jobs that nothing is running.
-    pub abandoned: Vec<Job>,
+    pub abandoned: Vec<JobId>,
 }
 
 impl Request {
@@ -27,17 +30,98 @@ impl Request {
         Filter::new(&selection)?;
         selection.sources.sort();
         selection.sources.dedup();
-        let config = JobConfig { input: InputConfig::ObjectMetadata { listed_from: Some(selection) }, dataset, output };
+        let input = InputConfig::ObjectMetadata { listed_from: Some(selection) };
+        let config = JobConfig { input, dataset, output, cleanup: None };
         config.validate()?;
         Ok(Self { config })
     }
 
-    /// Checks that each source exists, and that the destination could hold archives.
+    /// Has each source deleted once it is archived.
+    pub fn deleting_sources(mut self, terms: SourceCleanup) -> Result<Self> {
+        self.config.cleanup = Some(terms);
+        for source in self.sources() {
+            let reason = match source.store {
+                StoreRef::Bucket { service: Service::Gcs, .. } => {
+                    "GCS keeps no condition on a delete that comes by its S3 API"
+                }
+                StoreRef::Bucket { .. } if self.config.output.destination.store == StoreRef::Home => {
+                    "their only copy would be on this machine's disk; say where the archives go with --to"
+                }
+                _ => continue,
+            };
+            return Err(Error::Cleanup { location: source.clone(), reason: reason.to_owned() });
+        }
+        Ok(self)
+    }
+
+    pub fn config(&self) -> &JobConfig {
+        &self.config
+    }
+
+    pub fn reach(&self) -> Reach {
+        self.config.selection().map_or(Reach::Named, |selection| selection.reach)
+    }
+
+    /// The config of a source whose jobs are like this request.
+    pub async fn into_source(self, stores: &Stores, queue: Option<String>, schedule: Schedule) -> Result<SourceConfig> {
+        let invalid = |cause: &str| Err(Error::Invalid(cause.to_owned()));
+        let [location] = self.sources() else {
+            return invalid("a source has one location");
+        };
+        if [schedule.scan_every, schedule.rescan_every].iter().any(|span| span.as_secs() == 0) {
+            return invalid("scans must be at least a second apart");
+        }
+        if let Some(url) = &queue {
+            crate::queue::origin_of(url)?;
+            if !matches!(location.store, StoreRef::Bucket { service: Service::S3, .. }) {
+                return invalid("only an S3 location can have a queue");
+            }
+        }
+        match self.find_sources(stores).await {
+            // A prefix in a bucket is not there until its first object is.
+            Err(Error::NoSuchSource(_)) if location.store != StoreRef::Local => {}
+            found => found?,
+        }
+        Ok(SourceConfig { location: location.clone(), job: self.config, queue, schedule })
+    }
+
+    pub fn sources(&self) -> &[Location] {
+        self.config.selection().map_or(&[], |selection| &selection.sources)
+    }
+
+    /// Checks that the destination could hold archives, and that sources which are to be deleted can be, safely.
     pub async fn probe(&self, stores: &Stores) -> Result<()> {
-        for source in self.config.selection().iter().flat_map(|selection| &selection.sources).collect::<Vec<_>>() {
+        for source in self
+            .sources()
+            .iter()
+            .filter(|_| self.config.cleanup.is_some_and(|terms| !terms.write_once))
+            .collect::<Vec<_>>()
+        {
+            let guards = async {
+                let store = stores.open(&source.store).await?;
+                let is_object = self.reach() == Reach::Prefixed || store.head(&source.key).await.is_ok();
+                store.guards_deletes(&if is_object { source.key.parent() } else { source.key.clone() }).await
+            };
+            let cause = match guards.await {
+                Ok(true) => continue,
+                Ok(false) => "its server ignores the conditions of deletes".to_owned(),
+                Err(error) => format!("its server cannot be tested for the conditions of deletes ({error})"),
+            };
+            let reason = format!(
+                "{cause}, so an object that is overwritten could be lost; turn on versioning for the bucket, \
+                or give --write-once if no key is ever written twice"
+            );
+            return Err(Error::Cleanup { location: source.clone(), reason });
+        }
+        probe_destination(stores, &self.config.output.destination).await
+    }
+
+    /// Checks that each source can be listed, and that there is something at it.
+    pub async fn find_sources(&self, stores: &Stores) -> Result<()> {
+        for source in self.sources() {
             let exists = async {
                 let store = stores.open(&source.store).await?;
-                let lists_something = store.list(&source.key).try_next().await?.is_some_and(|page| !page.is_empty());
+                let lists_something = pages_of(&*store, &source.key, self.reach()).try_next().await?.is_some();
                 // An empty directory lists nothing, and is there all the same.
                 let is_directory =
                     async { store.head(&source.key).await.is_err_and(|error| error.kind == ErrorKind::Other) };
@@ -47,35 +131,37 @@ impl Request {
                 return Err(Error::NoSuchSource(source.clone()));
             }
         }
-        probe_destination(stores, &self.config.output.destination).await
-    }
-
-    /// Takes over an abandoned job with the same sources, dataset and options, or makes a new one.
-    pub async fn open_job(&self, catalog: &Catalog) -> Result<Opened> {
-        let (mut resumed, mut abandoned) = (None, Vec::new());
-        for job in catalog.unfinished_jobs().await? {
-            if !catalog.is_abandoned(&job)? {
-                continue;
-            }
-            if resumed.is_none() && job.config == self.config && catalog.adopt_if_abandoned(job.id).await? {
-                catalog.set_listed_if_unfinished(job.id, false).await?;
-                resumed = Some(job.id);
-            } else {
-                abandoned.push(job);
-            }
-        }
-        let id = match resumed {
-            Some(id) => id,
-            None => catalog.create_job(&self.config).await?,
-        };
-        Ok(Opened { id, resumed: resumed.is_some(), abandoned })
+        Ok(())
     }
 }
 
-async fn probe_destination(stores: &Stores, location: &Location) -> Result<()> {
+/// Takes over an abandoned job with the same sources, dataset and options as `new`, or makes that.
+pub async fn open_job(catalog: &Catalog, new: &NewJob) -> Result<Opened> {
+    let (mut resumed, mut abandoned) = (None, Vec::new());
+    for job in catalog.unfinished_jobs().await? {
+        if !catalog.is_abandoned(&job).await? {
+            continue;
+        }
+        let is_the_same = !new.listed && job.config == new.config && job.source.is_none() && job.retry_of.is_none();
+        if resumed.is_none() && is_the_same && catalog.adopt_if_abandoned(job.id).await? {
+            catalog.set_listed_if_unfinished(job.id, false).await?;
+            resumed = Some(job.id);
+        } else {
+            abandoned.push(job.id);
+        }
+    }
+    let id = match resumed {
+        Some(id) => id,
+        None => catalog.create_job(new).await?,
+    };
+    Ok(Opened { id, resumed: resumed.is_some(), abandoned })
+}
+
+/// Checks that `location` could hold archives.
+pub async fn probe_destination(stores: &Stores, location: &Location) -> Result<()> {
     let refuse = |reason: String| Error::Destination { location: location.clone(), reason };
     let store = match &location.store {
-        StoreRef::Local | StoreRef::S3 { .. } => {
+        StoreRef::Local | StoreRef::Bucket { .. } => {
             stores.open(&location.store).await.map_err(|error| refuse(error.message))?
         }
         StoreRef::Home | StoreRef::Custom(_) => return Ok(()),

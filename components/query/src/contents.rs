@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use logbale_archive::{Damage, Hasher};
-use logbale_runtime::blocking;
+use logbale_archive::{Damage, Hasher, Recompressor};
+use logbale_runtime::{Cores, blocking};
 
 use crate::reader::OpenArchive;
-use crate::{Found, Query, Result};
+use crate::{Error, Found, Query, Result};
 
 /// Some of an object's content.
 pub struct Part {
@@ -78,4 +78,47 @@ impl Query {
         let parts = |archive| contents(archive, vec![found.object.ordinal]).map(|part| part.bytes);
         stream::once(self.open_archive(found.object.archive)).map_ok(parts).try_flatten().boxed()
     }
+
+    /// As [`content`](Self::content), but in the same kind of container that it came in.
+    pub fn original<'a>(&'a self, found: &'a Found) -> BoxStream<'a, Result<Bytes>> {
+        let parts = move |archive: Arc<OpenArchive>| {
+            let source = archive.manifest.entries[found.object.ordinal].source;
+            let start = (
+                contents(archive, vec![found.object.ordinal]),
+                source.map(|source| Recompressor::new(source.container)),
+            );
+            stream::try_unfold(start, move |(mut parts, encoder)| async move {
+                let Some(Part { bytes, last, .. }) = parts.next().await else {
+                    return Ok(None);
+                };
+                let failed = |error: std::io::Error| Error::Output(error.into());
+                let (bytes, encoder) = recompress(&self.cores, encoder.transpose().map_err(failed)?, bytes?, last)
+                    .await
+                    .map_err(failed)?;
+                Ok(Some((bytes, (parts, encoder.map(Ok)))))
+            })
+        };
+        stream::once(self.open_archive(found.object.archive)).map_ok(parts).try_flatten().boxed()
+    }
+}
+
+/// Puts an object's next bytes through `encoder`, if there is one. After the `last` there is none.
+pub async fn recompress(
+    cores: &Cores,
+    encoder: Option<Recompressor>,
+    content: Bytes,
+    last: bool,
+) -> std::io::Result<(Bytes, Option<Recompressor>)> {
+    let Some(mut encoder) = encoder else {
+        return Ok((content, None));
+    };
+    let encode = move || {
+        let mut bytes = encoder.write(&content)?;
+        if !last {
+            return Ok((bytes.into(), Some(encoder)));
+        }
+        bytes.extend(encoder.finish()?);
+        Ok((bytes.into(), None))
+    };
+    cores.run(encode).await
 }

@@ -22,6 +22,7 @@ use logbale_task_io::{JobId, Location};
 
 pub use extract::{Extract, Extracted, Outcome};
 pub use listing::{Found, Scope, Versions};
+pub use restore::hash_of;
 pub use verify::{Sha256Of, Standing, Verified};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -48,6 +49,8 @@ pub enum Error {
     Pattern(String),
     #[error("{0:?} is not a time zone; give a name such as Europe/Paris, or an offset such as +02:00")]
     Zone(String),
+    #[error("{0}")]
+    Window(String),
     #[error("{0} has a line or record of over 1 GiB, which cannot be searched")]
     TooLong(Location),
     #[error("cannot write the results: {0}")]

@@ -34,10 +34,24 @@ pub struct Found {
 impl Query {
     /// The objects in `scope`, by store, then by key, then oldest first.
     pub fn objects<'a>(&'a self, scope: &'a Scope) -> BoxStream<'a, Result<Found>> {
+        self.objects_after(scope, None)
+    }
+
+    /// Those whose store and key come after `after`.
+    pub fn objects_after<'a>(&'a self, scope: &'a Scope, after: Option<&'a Location>) -> BoxStream<'a, Result<Found>> {
         let roots = stream::once(self.roots(scope))
             .map_ok(|roots| stream::iter(roots).map(Ok::<_, crate::Error>))
             .try_flatten();
-        roots.map_ok(move |root| self.objects_under(scope, root)).try_flatten().boxed()
+        let under = move |root: Location| match after {
+            Some(after) if after.store == root.store => {
+                self.objects_under(scope, root, Some(after.key.with_suffix([0])))
+            }
+            Some(after) if String::from(after.store.clone()) > String::from(root.store.clone()) => {
+                stream::empty().boxed()
+            }
+            _ => self.objects_under(scope, root, None),
+        };
+        roots.map_ok(under).try_flatten().boxed()
     }
 
     pub async fn has_any(&self, scope: &Scope) -> Result<bool> {
@@ -64,7 +78,18 @@ impl Query {
         })
     }
 
-    fn objects_under<'a>(&'a self, scope: &'a Scope, root: Location) -> BoxStream<'a, Result<Found>> {
+    fn objects_under<'a>(
+        &'a self,
+        scope: &'a Scope,
+        root: Location,
+        first: Option<Key>,
+    ) -> BoxStream<'a, Result<Found>> {
+        let start = first.filter(|first| *first > root.key).map(|key| ObjectMeta {
+            key,
+            version: String::new(),
+            size: 0,
+            modified_ns: 0,
+        });
         // The last key of a page may have more versions in the next, so it is held over.
         let next_page = move |state: Option<(Location, Option<ObjectMeta>, Vec<ArchivedObject>)>| async move {
             let Some((root, after, mut objects)) = state else {
@@ -81,7 +106,7 @@ impl Query {
                 pick(objects, scope.versions).map(|(object, passed_over)| Ok(Found { object, passed_over })).collect();
             Ok(Some((stream::iter(found), last.map(|last| (root, Some(last), held_over)))))
         };
-        stream::try_unfold(Some((root, None, Vec::new())), next_page).try_flatten().boxed()
+        stream::try_unfold(Some((root, start, Vec::new())), next_page).try_flatten().boxed()
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Paths {
 impl Paths {
     pub fn new(source: Option<&Location>, target: &Location) -> Self {
         let source = source.map(|source| source.key.clone()).unwrap_or_default();
-        let text_only = matches!(target.store, StoreRef::S3 { .. });
+        let text_only = matches!(target.store, StoreRef::Bucket { .. });
         Self { source, text_only, stores: Vec::new(), prefixes: Vec::new(), shadowed: HashSet::new() }
     }
 
@@ -59,7 +59,7 @@ impl Paths {
     /// Objects from several stores go into a directory for each.
     fn store_directory(&self, store: &StoreRef) -> Key {
         let name = |store: &StoreRef| match store {
-            StoreRef::S3 { bucket, .. } => format!("s3-{bucket}"),
+            StoreRef::Bucket { service, bucket, .. } => format!("{}-{bucket}", service.scheme()),
             other => String::from(other.clone()),
         };
         match self.stores.iter().filter(|other| name(other) == name(store)).count() {

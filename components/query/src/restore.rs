@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use logbale_archive::{Entry, Hash, Hasher, Recompressor};
 use logbale_runtime::Cores;
 use logbale_store::{Store, Upload};
 use logbale_task_io::{Location, ObjectMeta};
 use tokio::sync::mpsc;
 
-use crate::contents::Part;
+use crate::contents::{Part, recompress};
 use crate::{Error, Outcome, Result};
 
 /// An object is read this much at a time, to be hashed.
@@ -58,11 +57,9 @@ impl Restore {
         loop {
             // The sender goes early only with the whole extraction.
             let Part { bytes, last, .. } = parts.recv().await.ok_or(Error::Deleted)?;
-            let mut bytes = bytes?;
-            if let Some(encoder) = recompressor.take() {
-                let recompressed = self.cores.run(move || recompress(encoder, &bytes, last)).await;
-                (bytes, recompressor) = recompressed.map_err(|error| self.failed(error.into()))?;
-            }
+            let recompressed = recompress(&self.cores, recompressor, bytes?, last).await;
+            let bytes;
+            (bytes, recompressor) = recompressed.map_err(|error| self.failed(error.into()))?;
             match &mut sink {
                 Sink::Upload(upload) => upload.write(bytes).await.map_err(|error| self.failed(error))?,
                 Sink::Compare(hasher, _) => hasher.update(&bytes),
@@ -88,19 +85,11 @@ impl Restore {
     }
 }
 
+/// The hash of one version of an object, as an archive records it.
 pub async fn hash_of(store: &dyn Store, object: &ObjectMeta) -> logbale_store::Result<Hash> {
     let mut hasher = Hasher::default();
     for start in (0..object.size).step_by(CHUNK as usize) {
         hasher.update(&store.read(&object.key, Some(&object.version), start..object.size.min(start + CHUNK)).await?);
     }
     Ok(hasher.finish())
-}
-
-fn recompress(mut encoder: Recompressor, content: &[u8], last: bool) -> std::io::Result<(Bytes, Option<Recompressor>)> {
-    let mut bytes = encoder.write(content)?;
-    if !last {
-        return Ok((bytes.into(), Some(encoder)));
-    }
-    bytes.extend(encoder.finish()?);
-    Ok((bytes.into(), None))
 }

@@ -74,7 +74,7 @@ impl Query {
         let selection = selection.as_ref();
         let verify = |archive: Archive| async move {
             let ordinals = self.ordinals(&archive, selection).await?;
-            if ordinals.is_empty() { Ok(None) } else { self.verify_archive(archive, ordinals, sha256).await.map(Some) }
+            if ordinals.is_empty() { Ok(None) } else { Ok(Some(self.verify_archive(archive, ordinals, sha256).await?)) }
         };
         let mut archives = self.archives(&scope.dataset).map_ok(verify).try_buffered(CONCURRENT_ARCHIVES);
         while let Some(verified) = archives.try_next().await? {
@@ -85,7 +85,13 @@ impl Query {
         Ok(())
     }
 
-    async fn verify_archive(&self, archive: Archive, ordinals: Vec<usize>, sha256: bool) -> Result<Verified> {
+    /// Reads the objects at `ordinals`, which rise, from the store.
+    pub async fn verify_archive(
+        &self,
+        archive: Archive,
+        ordinals: Vec<usize>,
+        sha256: bool,
+    ) -> logbale_catalog::Result<Verified> {
         let mut objects = self.catalog.objects_in(archive.id).await?;
         objects.retain(|object| ordinals.binary_search(&object.ordinal).is_ok());
         let is_as_recorded = |opened: &Arc<OpenArchive>| {

@@ -6,6 +6,9 @@ use async_trait::async_trait;
 use logbale_task_io::{Message, PlannedTask, TaskInput};
 use logbale_worker::{Control, Error, Worker};
 
+const SMALL_INPUT: usize = 4 << 10;
+const SMALL_CONTENT: u64 = 1 << 20;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TaskError {
     /// The task runs again, and no retry is used up.
@@ -18,6 +21,11 @@ pub trait Execute: Send + Sync + 'static {
     /// How many tasks to run at once.
     fn concurrency(&self) -> usize;
 
+    /// Whether `task` is so small that it is mostly waiting, and many like it can share one task's place.
+    fn is_small(&self, _task: &PlannedTask) -> bool {
+        false
+    }
+
     /// Runs `task`, which may have run before. It beats as it makes progress, and ends soon once interrupted.
     async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError>;
 }
@@ -28,12 +36,18 @@ impl Execute for Worker {
         self.useful_concurrency()
     }
 
+    fn is_small(&self, task: &PlannedTask) -> bool {
+        task.input.len() < SMALL_INPUT
+            && TaskInput::from_msgpack(&task.input).is_ok_and(|input| input.estimated_bytes < SMALL_CONTENT)
+    }
+
     async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError> {
         let input = TaskInput::from_msgpack(&task.input)
             .map_err(|error| TaskError::Failed(format!("cannot read the task: {error}")))?;
         match self.run(Arc::new(input), &task.policy, control).await {
             Ok(_) => Ok(()),
-            Err(error @ Error::CommitUnanswered) => Err(TaskError::Outage(error.to_string())),
+            // An archive is collected when its owner seems dead, as after an outage longer than a lease.
+            Err(error @ (Error::CommitUnanswered | Error::Collected)) => Err(TaskError::Outage(error.to_string())),
             Err(error) => Err(TaskError::Failed(error.to_string())),
         }
     }

@@ -3,13 +3,13 @@
 //! This crate knows nothing of the codec.
 
 mod execute;
+pub mod registry;
 mod retry;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::TryStreamExt;
 use logbale_catalog::{Catalog, RunnerState};
 use logbale_coordinator::{JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
 use logbale_runtime::{Backoff, joined};
@@ -18,9 +18,12 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 pub use execute::{Execute, TaskError};
-use retry::TaskRun;
+pub use retry::TaskRun;
+
+const SMALL_TASKS_IN_A_PLACE: u32 = 16;
 
 pub struct EmbeddedRunner<E> {
     catalog: Catalog,
@@ -35,7 +38,7 @@ pub struct EmbeddedRunner<E> {
 impl<E: Execute> EmbeddedRunner<E> {
     /// A runner that waits by `backoff` before it runs a failed task again.
     pub fn new(catalog: Catalog, executor: E, backoff: Backoff) -> Self {
-        let task_slots = Arc::new(Semaphore::new(executor.concurrency()));
+        let task_slots = Arc::new(Semaphore::new(executor.concurrency() * SMALL_TASKS_IN_A_PLACE as usize));
         Self {
             catalog,
             executor: Arc::new(executor),
@@ -55,9 +58,11 @@ impl<E: Execute> EmbeddedRunner<E> {
     /// Runs the job's unfinished tasks. Once one has failed for good, no more are started.
     async fn run_tasks(&self, id: &RunnerJobId, interrupt: &CancellationToken) -> Result<RunnerState, RunnerError> {
         let (stop_starting, mut started, mut first) = (interrupt.child_token(), Vec::new(), 0);
-        while let Some(Ok(slot)) = stop_starting.run_until_cancelled(self.task_slots.clone().acquire_owned()).await
+        while let Some(task) = self.catalog.next_runner_task(id, first).await?
+            && let share = if self.executor.is_small(&task.task) { 1 } else { SMALL_TASKS_IN_A_PLACE }
+            && let Some(Ok(slot)) =
+                stop_starting.run_until_cancelled(self.task_slots.clone().acquire_many_owned(share)).await
             && !stop_starting.is_cancelled()
-            && let Some(task) = self.catalog.next_runner_task(id, first).await?
         {
             first = task.task.index + 1;
             let run = TaskRun {
@@ -68,10 +73,12 @@ impl<E: Execute> EmbeddedRunner<E> {
                 interrupt: interrupt.clone(),
             };
             let stop_starting = stop_starting.clone();
-            started.push(self.tasks.spawn(async move {
+            let span = tracing::error_span!("task", task = task.task.index);
+            let run = async move {
                 let _slot = slot;
                 run.until_done(task).await.inspect_err(|_| stop_starting.cancel())
-            }));
+            };
+            started.push(self.tasks.spawn(run.instrument(span)));
         }
         let mut failure = None;
         for task in started {
@@ -87,38 +94,19 @@ impl<E: Execute> EmbeddedRunner<E> {
 
 #[async_trait]
 impl<E: Execute> JobSubmitter for EmbeddedRunner<E> {
-    async fn submit(&self, key: AttemptKey, mut tasks: TaskPages) -> Result<RunnerJobId, RunnerError> {
-        let id = RunnerJobId(key.to_string());
-        let mut held = Vec::new();
-        while let Some(page) = tasks.try_next().await? {
-            held.extend(page);
-            if held.len() >= 256 || held.iter().map(|task| task.input.len()).sum::<usize>() >= 8 << 20 {
-                self.catalog.add_runner_tasks(&id, &std::mem::take(&mut held), false).await?;
-            }
-        }
-        self.catalog.add_runner_tasks(&id, &held, true).await?;
-        Ok(id)
+    async fn submit(&self, key: AttemptKey, tasks: TaskPages) -> Result<RunnerJobId, RunnerError> {
+        registry::register(&self.catalog, key, tasks).await
     }
 
     async fn run_to_completion(&self, id: &RunnerJobId) -> Result<RunnerOutcome, RunnerError> {
-        loop {
-            match self.catalog.runner_state(id).await? {
-                None => return Ok(RunnerOutcome::Lost),
-                Some(RunnerState::Completed) => return Ok(RunnerOutcome::Completed),
-                Some(RunnerState::Failed(cause)) => return Ok(RunnerOutcome::Failed(cause)),
-                Some(RunnerState::Cancelled) => return Ok(RunnerOutcome::Cancelled),
-                Some(RunnerState::Open) => {}
-            }
-            let interrupt = CancellationToken::new();
-            let _interrupt_if_dropped = interrupt.clone().drop_guard();
-            {
-                let mut running = self.running.lock();
-                running.retain(|_, interrupt| !interrupt.is_cancelled());
-                running.insert(id.clone(), interrupt.clone());
-            }
-            let state = self.run_tasks(id, &interrupt).await?;
-            self.catalog.end_runner_job_if_open(id, &state).await?;
+        let interrupt = CancellationToken::new();
+        let _interrupt_if_dropped = interrupt.clone().drop_guard();
+        {
+            let mut running = self.running.lock();
+            running.retain(|_, interrupt| !interrupt.is_cancelled());
+            running.insert(id.clone(), interrupt.clone());
         }
+        registry::run_if_open(&self.catalog, id, self.run_tasks(id, &interrupt)).await
     }
 
     async fn cancel(&self, id: &RunnerJobId) -> Result<(), RunnerError> {

@@ -13,15 +13,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Execute, TaskError};
 
-pub struct TaskRun<E> {
+pub struct TaskRun {
     pub catalog: Catalog,
-    pub executor: Arc<E>,
+    pub executor: Arc<dyn Execute>,
     pub backoff: Backoff,
     pub job: RunnerJobId,
     pub interrupt: CancellationToken,
 }
 
-impl<E: Execute> TaskRun<E> {
+impl TaskRun {
     /// The error is the cause of the last failure. An interrupted task gives none, and stays unfinished.
     pub async fn until_done(self, RunnerTask { task, mut failures }: RunnerTask) -> Result<(), String> {
         let mut next_wait = self.backoff.waits();
@@ -38,11 +38,11 @@ impl<E: Execute> TaskRun<E> {
                 Err(TaskError::Failed(cause)) if failures >= task.policy.retries => return Err(cause),
                 Err(TaskError::Failed(cause)) => {
                     failures += 1;
-                    tracing::info!(task = task.index, failures, "{cause}; running the task again");
+                    tracing::info!(failures, "{cause}; running the task again");
                     // If the count is not kept, a restart allows a retry more. That must not hide the cause.
                     let _ = self.catalog.set_runner_task_failures(&self.job, task.index, failures).await;
                 }
-                Err(TaskError::Outage(cause)) => tracing::warn!(task = task.index, "{cause}; running the task again"),
+                Err(TaskError::Outage(cause)) => tracing::warn!("{cause}; running the task again"),
             }
             self.interrupt.run_until_cancelled(tokio::time::sleep(next_wait())).await;
         }

@@ -43,6 +43,16 @@ pub fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) ->
     joined(tokio::task::spawn_blocking(work))
 }
 
+/// As [`blocking`], for work that waits for other blocking work. Enough of that would take every thread of the pool.
+pub fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = T> {
+    let (runtime, (sender, result)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+    std::thread::spawn(move || {
+        let _inside = runtime.enter();
+        sender.send(std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))).is_ok()
+    });
+    async { result.await.expect("the thread always answers").unwrap_or_else(|panic| std::panic::resume_unwind(panic)) }
+}
+
 /// The result of a spawned task. Its panic becomes the caller's.
 pub async fn joined<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
     match task.await.map_err(JoinError::try_into_panic) {

@@ -5,5 +5,5 @@
 mod cores;
 mod outage;
 
-pub use cores::{Cores, blocking, joined};
+pub use cores::{Cores, blocking, joined, on_own_thread};
 pub use outage::{Backoff, MaybeOutage, Outages};

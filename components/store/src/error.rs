@@ -10,6 +10,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum ErrorKind {
     /// No answer, or one that says to come back later.
     Unavailable,
+    /// An answer that says to slow down.
+    Throttled,
     /// An answer that shows a fault in the server. It may pass, or lie in one object for good.
     Faulty,
     NotFound,
@@ -53,7 +55,7 @@ impl Error {
 
 impl MaybeOutage for Error {
     fn is_outage(&self) -> bool {
-        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Faulty)
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Throttled | ErrorKind::Faulty)
     }
 }
 
@@ -65,4 +67,14 @@ impl From<io::Error> for Error {
             _ => Self::other(error.to_string()),
         }
     }
+}
+
+/// A server's own words, cut short and without control characters.
+pub fn quote(text: &str) -> String {
+    text.chars().take(300).map(|character| if character.is_control() { ' ' } else { character }).collect()
+}
+
+/// What lies at the bottom of a client library's error. The layers above it may hold a URL with a secret in it.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    quote(&std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error).to_string())
 }

@@ -1,24 +1,32 @@
-//! Object stores behind one trait: S3, a local directory, and memory.
+//! Object stores behind one trait: S3, GCS, Azure Blob, a local directory, and memory.
 //!
 //! A store waits out its own outages, so its errors are final. This crate never touches SQL.
 
+mod azure;
+mod config;
+mod deletion;
 mod directory;
 mod error;
+mod lister;
 mod memory;
+mod parts;
 mod registry;
 mod s3;
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use logbale_task_io::{ArchiveName, Key, ObjectMeta};
 
+pub use config::StoreConfig;
+pub use deletion::{Deletion, Doomed};
 pub use directory::{Directory, Disk, RealDisk};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, quote, root_cause};
 pub use memory::{Memory, Operation};
-pub use registry::{StoreConfig, Stores, local_location};
+pub use registry::{Stores, local_location};
 
 /// Whether `key` names something that logbale stores: an archive, a marker or an unfinished upload.
 pub fn is_written_by_logbale(key: &Key) -> bool {
@@ -41,18 +49,29 @@ pub enum Listed {
     },
 }
 
-/// What became of one key of a batch delete.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Deletion {
-    /// The store confirmed that the key is gone, whether or not it was there.
-    Gone,
-    Failed(String),
-}
+pub type Pages<'a> = BoxStream<'a, Result<Vec<Listed>>>;
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Pages of everything that `scope` [covers](Key::covers), in no promised order.
-    fn list(&self, scope: &Key) -> BoxStream<'_, Result<Vec<Listed>>>;
+    /// Pages of everything whose key starts with `prefix`, in no promised order. None is empty.
+    /// A store for which that saves work leaves out the keys up to `after`.
+    fn list_prefix(&self, prefix: &Key, after: Option<&Key>) -> Pages<'_>;
+
+    /// Pages of everything that `scope` [covers](Key::covers).
+    fn list(&self, scope: &Key) -> Pages<'_> {
+        let directory = scope.as_directory();
+        let exact = stream::iter((directory != *scope).then(|| scope.clone())).then(move |key| async move {
+            match self.head(&key).await {
+                Ok(object) => Ok(vec![Listed::Object(object)]),
+                // A policy for `logs/*` denies `logs`, and a reply to HEAD does not say why. The listing will.
+                Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Other) => {
+                    Ok(Vec::new())
+                }
+                Err(error) => Err(error),
+            }
+        });
+        exact.try_filter(|page| std::future::ready(!page.is_empty())).chain(self.list_prefix(&directory, None)).boxed()
+    }
 
     async fn head(&self, key: &Key) -> Result<ObjectMeta>;
 
@@ -67,8 +86,24 @@ pub trait Store: Send + Sync {
     /// Makes every finished upload durable.
     async fn sync(&self) -> Result<()>;
 
-    /// Gives each key's outcome, in the order of `keys`.
-    async fn delete(&self, keys: &[Key]) -> Vec<Deletion>;
+    /// Sends at most [`batch_size`](Self::batch_size) deletes, and gives each one's outcome, in order.
+    /// Silence is waited out, and throttling is left to the caller.
+    async fn delete(&self, batch: &[Doomed]) -> Vec<Deletion>;
+
+    fn batch_size(&self) -> usize {
+        PAGE
+    }
+
+    /// Whether a delete that names a version spares an object that is written even as it is sent.
+    /// Finding out may take an empty object in `directory` for a moment.
+    async fn guards_deletes(&self, _directory: &Key) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Whether naming a version costs a delete no further request and no further permission.
+    fn guards_for_free(&self) -> bool {
+        true
+    }
 
     /// Removes whatever unfinished uploads to `key` have left.
     async fn abort_uploads(&self, key: &Key) -> Result<()>;
@@ -98,6 +133,30 @@ pub trait Upload: Send {
     async fn write(&mut self, bytes: Bytes) -> Result<()>;
 
     async fn finish(self: Box<Self>) -> Result<()>;
+}
+
+fn text_of(key: &Key) -> Result<&str> {
+    str::from_utf8(key).map_err(|_| Error::other("a key in a bucket must be UTF-8"))
+}
+
+/// A read of no bytes, which HTTP cannot ask for.
+async fn read_nothing(store: &impl Store, key: &Key, version: Option<&str>) -> Result<Bytes> {
+    let found = store.head(key).await?;
+    if version.is_some_and(|version| version != found.version) { Err(Error::changed()) } else { Ok(Bytes::new()) }
+}
+
+/// Checks the ETag and the length of a reply to a ranged GET. Some servers ignore the condition.
+fn check_reply(etag: Option<&str>, version: Option<&str>, sent: Option<u64>, range: &Range<u64>) -> Result<()> {
+    match sent.map(|sent| sent.cmp(&(range.end - range.start))) {
+        _ if etag.zip(version).is_some_and(|(etag, version)| version_of(etag) != version) => Err(Error::changed()),
+        Some(Ordering::Less) => Err(Error::too_short()),
+        Some(Ordering::Greater) => Err(Error::other("the server ignores byte ranges")),
+        _ => Ok(()),
+    }
+}
+
+fn version_of(etag: &str) -> &str {
+    etag.trim_matches('"')
 }
 
 /// How many entries a page of a listing holds, where the store leaves that to us.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, StreamExt};
 use logbale_runtime::Outages;
 use logbale_task_io::{Key, ObjectMeta};
 use parking_lot::Mutex;
 
-use crate::{Deletion, Error, Listed, PAGE, Result, Store, Upload};
+use crate::{Deletion, Doomed, Error, Listed, PAGE, Pages, Result, Store, Upload};
 
 /// A point at which a fault can strike.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,14 +86,17 @@ impl Memory {
 
 #[async_trait]
 impl Store for Memory {
-    fn list(&self, scope: &Key) -> BoxStream<'_, Result<Vec<Listed>>> {
-        let scope = scope.clone();
+    fn list_prefix(&self, prefix: &Key, after: Option<&Key>) -> Pages<'_> {
+        let (prefix, after) = (prefix.clone(), after.cloned());
         let pages = async move {
-            if let Err(error) = self.reach(Operation::List, &scope).await {
+            if let Err(error) = self.reach(Operation::List, &prefix).await {
                 return stream::iter(vec![Err(error)]);
             }
             let state = self.state.lock();
-            let covered = state.objects.values().filter(|(meta, _)| scope.covers(&meta.key));
+            let covered = state
+                .objects
+                .values()
+                .filter(|(meta, _)| meta.key.starts_with(&prefix) && Some(&meta.key) > after.as_ref());
             let listed: Vec<_> = covered.map(|(meta, _)| Listed::Object(meta.clone())).collect();
             stream::iter(listed.chunks(PAGE).map(|page| Ok(page.to_vec())).collect::<Vec<_>>())
         };
@@ -125,15 +128,15 @@ impl Store for Memory {
         Ok(())
     }
 
-    async fn delete(&self, keys: &[Key]) -> Vec<Deletion> {
-        let delete = |key| match self.strike(&Operation::Delete, key) {
-            Ok(()) => {
-                self.remove(key);
-                Deletion::Gone
-            }
-            Err(error) => Deletion::Failed(error.message),
+    async fn delete(&self, batch: &[Doomed]) -> Vec<Deletion> {
+        let delete = |doomed: &Doomed| {
+            self.strike(&Operation::Delete, &doomed.key)?;
+            let mut state = self.state.lock();
+            doomed.check(&state.objects.get(&doomed.key).ok_or_else(Error::not_found)?.0.version)?;
+            state.objects.remove(&doomed.key);
+            Ok(())
         };
-        keys.iter().map(delete).collect()
+        batch.iter().map(|doomed| delete(doomed).into()).collect()
     }
 
     async fn abort_uploads(&self, _: &Key) -> Result<()> {

@@ -43,6 +43,11 @@ id!(
     Copy
 );
 id!(
+    /// The number of a registered source in the catalog.
+    SourceId(i64),
+    Copy
+);
+id!(
     /// Names one attempt at a job. Submission is idempotent on it, and commits are fenced by it.
     AttemptKey(Uuid),
     Copy

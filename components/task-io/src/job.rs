@@ -1,6 +1,7 @@
 //! What a job asks for.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,8 @@ pub enum ConfigError {
     UnsupportedInputConfig,
     #[error("{0:?} cannot name a dataset: use 1 to 64 ASCII letters, digits and underscores")]
     InvalidDataset(String),
+    #[error("a filter is not a valid regular expression: {0}")]
+    Filter(String),
     #[error("{option} must be {allowed}")]
     OutOfRange { option: &'static str, allowed: &'static str },
 }
@@ -27,6 +30,25 @@ pub struct JobConfig {
     pub input: InputConfig,
     pub dataset: String,
     pub output: OutputConfig,
+    /// Set if each source is to be deleted once it is archived.
+    pub cleanup: Option<SourceCleanup>,
+}
+
+/// On what terms a job's sources are deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceCleanup {
+    /// The user's word that no key is ever written twice, for a server that ignores delete conditions.
+    pub write_once: bool,
+    /// Whether compressed sources go too, though their containers' own bytes are not kept.
+    pub accept_recompression: bool,
+    /// How long a local file must have gone unmodified.
+    pub quiet_for: Duration,
+}
+
+impl Default for SourceCleanup {
+    fn default() -> Self {
+        Self { write_once: false, accept_recompression: false, quiet_for: Duration::from_secs(600) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,10 +60,24 @@ pub enum InputConfig {
     ObjectMetadata { listed_from: Option<Selection> },
 }
 
+/// Which objects a job's sources stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    /// Those that they [cover](Location::covers).
+    #[default]
+    Covered,
+    /// Those whose keys start with theirs.
+    Prefixed,
+    /// Some that the request named, which the job has from its start.
+    Named,
+}
+
 /// The objects under some locations whose keys pass the filters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     pub sources: Vec<Location>,
+    pub reach: Reach,
     /// Regular expressions. If there are any, an object must match one.
     pub include: Vec<String>,
     /// Regular expressions, of which an object must match none.

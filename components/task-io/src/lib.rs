@@ -3,14 +3,18 @@
 //!
 //! This crate does no I/O, and none of its types can hold a secret.
 
+mod filter;
 mod ids;
 mod job;
 mod location;
 mod message;
+mod source;
 mod task;
 
-pub use ids::{ArchiveName, AttemptKey, DatasetName, JobId, ObjectId, RunnerJobId};
-pub use job::{CompressionOptions, ConfigError, InputConfig, JobConfig, OutputConfig, Selection};
-pub use location::{Key, Location, ObjectMeta, StoreRef};
+pub use filter::Filter;
+pub use ids::{ArchiveName, AttemptKey, DatasetName, JobId, ObjectId, RunnerJobId, SourceId};
+pub use job::{CompressionOptions, ConfigError, InputConfig, JobConfig, OutputConfig, Reach, Selection, SourceCleanup};
+pub use location::{Key, Location, ObjectMeta, Service, StoreRef};
 pub use message::{DecodeError, Message};
+pub use source::{Schedule, SourceConfig};
 pub use task::{ExecutionPolicy, PlannedTask, TaskId, TaskInput, TaskObject, TaskOutput};

@@ -5,6 +5,32 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 
+/// A kind of object storage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub enum Service {
+    #[default]
+    #[serde(rename = "s3")]
+    S3,
+    #[serde(rename = "az")]
+    Azure,
+    #[serde(rename = "gs")]
+    Gcs,
+}
+
+impl Service {
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::S3 => "s3",
+            Self::Azure => "az",
+            Self::Gcs => "gs",
+        }
+    }
+
+    pub fn of_scheme(scheme: &str) -> Option<Self> {
+        [Self::S3, Self::Azure, Self::Gcs].into_iter().find(|service| service.scheme().eq_ignore_ascii_case(scheme))
+    }
+}
+
 /// Identifies a store. It never holds credentials.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -13,8 +39,9 @@ pub enum StoreRef {
     Local,
     /// The home directory, wherever it is now, so that a home can be moved with its archives.
     Home,
-    /// A bucket, on AWS unless there is an endpoint.
-    S3 { bucket: String, endpoint: Option<String> },
+    /// A bucket or container, in the service's own cloud unless there is an endpoint. On Azure
+    /// there always is one, since it names the account.
+    Bucket { service: Service, bucket: String, endpoint: Option<String> },
     /// A store that the embedding program supplies under this name.
     Custom(String),
 }
@@ -24,8 +51,9 @@ impl From<StoreRef> for String {
         match store {
             StoreRef::Local => "local".to_owned(),
             StoreRef::Home => "home".to_owned(),
-            StoreRef::S3 { bucket, endpoint: None } => format!("s3:{bucket}"),
-            StoreRef::S3 { bucket, endpoint: Some(endpoint) } => format!("s3:{bucket}@{endpoint}"),
+            StoreRef::Bucket { service, bucket, endpoint } => {
+                format!("{}:{bucket}{}", service.scheme(), endpoint.map(|url| format!("@{url}")).unwrap_or_default())
+            }
             StoreRef::Custom(name) => format!("custom:{name}"),
         }
     }
@@ -38,10 +66,10 @@ impl TryFrom<String> for StoreRef {
         match text.split_once(':') {
             None if text == "local" => Ok(Self::Local),
             None if text == "home" => Ok(Self::Home),
-            Some(("s3", rest)) => Ok(match rest.split_once('@') {
-                Some((bucket, endpoint)) => Self::S3 { bucket: bucket.to_owned(), endpoint: Some(endpoint.to_owned()) },
-                None => Self::S3 { bucket: rest.to_owned(), endpoint: None },
-            }),
+            Some((scheme, rest)) if let Some(service) = Service::of_scheme(scheme) => {
+                let (bucket, endpoint) = rest.split_once('@').map_or((rest, None), |(bucket, url)| (bucket, Some(url)));
+                Ok(Self::Bucket { service, bucket: bucket.to_owned(), endpoint: endpoint.map(str::to_owned) })
+            }
             Some(("custom", name)) => Ok(Self::Custom(name.to_owned())),
             _ => Err(format!("unknown store {text:?}")),
         }
@@ -80,6 +108,11 @@ impl Key {
     pub fn relative_to(&self, scope: &Key) -> &[u8] {
         let directory_len = scope.len() + usize::from(!scope.is_empty() && !scope.ends_with(b"/"));
         self.get(directory_len..).unwrap_or_else(|| self.file_name())
+    }
+
+    /// The key up to its last `/`, with that.
+    pub fn parent(&self) -> Key {
+        Key(self[..self.len() - self.file_name().len()].to_vec())
     }
 
     pub fn file_name(&self) -> &[u8] {
@@ -150,7 +183,7 @@ impl Location {
         let root = match &self.store {
             StoreRef::Local => "/".to_owned(),
             StoreRef::Home => "<home>/".to_owned(),
-            StoreRef::S3 { bucket, .. } => format!("s3://{bucket}/"),
+            StoreRef::Bucket { service, bucket, .. } => format!("{}://{bucket}/", service.scheme()),
             StoreRef::Custom(name) => format!("{name}://"),
         };
         [root.as_bytes(), &self.key].concat()

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use logbale_archive::{Block, Entry, Header, Manifest};
 use logbale_catalog::{ArchiveContents, Catalog, Commit, Note, TaskResult, TaskState};
-use logbale_runtime::{blocking, joined};
+use logbale_runtime::{blocking, joined, on_own_thread};
 use logbale_store::{Store, Upload};
 use logbale_task_io::{ArchiveName, ExecutionPolicy, Location, TaskInput, TaskOutput};
 use tokio::sync::mpsc;
@@ -48,7 +48,11 @@ impl Worker {
             let outcome = outcome.unwrap_or(Err(Error::Interrupted));
             draft.settle(matches!(&outcome, Ok(Some(Commit::Won(TaskOutput { archive: Some(_), .. }))))).await;
             state = match outcome? {
-                Some(Commit::Won(output)) => TaskState::Committed(output),
+                Some(Commit::Won(output)) => {
+                    let (job, objects, bytes) = (task.id.job.0, output.objects_archived, output.uncompressed_bytes);
+                    tracing::info!(job, task = task.id.index, archive = %name, objects, bytes, "the task has committed");
+                    TaskState::Committed(output)
+                }
                 Some(Commit::Lost(TaskState::Open)) => return Err(Error::Collected),
                 Some(Commit::Lost(state)) => state,
                 None => TaskState::Open,
@@ -74,7 +78,7 @@ impl Draft<'_> {
             header: self.header().into(),
             flaws: flaws.clone(),
         };
-        let packed = blocking(move || pass.run(fetcher));
+        let packed = on_own_thread(move || pass.run(fetcher));
 
         self.worker.catalog.stage_archive(self.name, &self.task.dataset, &self.location).await?;
         let mut upload = self.store.upload(&self.location.key, None);

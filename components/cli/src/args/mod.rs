@@ -1,22 +1,28 @@
 //! The command line.
 
+mod delete;
 mod search;
+mod service;
 
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use clap::{Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use logbale_task_io::{DatasetName, JobId, ObjectId};
 
+pub use delete::{Clean, Cleanup, Deletions, Mode, OnError, Purge};
 pub use search::{Grep, Range, Search};
+pub use service::{AddSource, Serve, Sources};
 
 /// Packs logs into small archives that can be searched, and restored byte for byte.
 ///
-/// A location is a local path or s3://bucket/prefix.
+/// A location is a local path, s3://bucket/prefix, az://container/prefix or gs://bucket/prefix.
 #[derive(Parser)]
 #[command(name = "logbale", version)]
 pub struct Args {
@@ -24,6 +30,17 @@ pub struct Args {
     pub global: Global,
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Args {
+    pub fn read() -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches()?;
+        let mut args = Self::from_arg_matches(&matches)?;
+        if let (Command::Purge(purge), Some((_, flags))) = (&mut args.command, matches.subcommand()) {
+            purge.mode_is_typed = flags.value_source("mode") == Some(ValueSource::CommandLine);
+        }
+        Ok(args)
+    }
 }
 
 #[derive(clap::Args)]
@@ -41,15 +58,28 @@ pub struct Global {
     /// How long to wait for a service that does not answer [default: 5m]
     #[arg(long, global = true, env = "LOGBALE_GIVE_UP_AFTER", value_name = "SPAN", value_parser = span)]
     pub give_up_after: Option<SignedDuration>,
+    /// The least that is logged: error, warn, info or debug [default: warn, and info for a service]
+    #[arg(long, global = true, env = "LOGBALE_LOG_LEVEL", value_name = "LEVEL", value_parser = log_level)]
+    pub log_level: Option<tracing::Level>,
 }
 
 fn threads(text: &str) -> Result<NonZeroU16, &'static str> {
     text.parse().map_err(|_| "give a whole number from 1 up")
 }
 
-fn span(text: &str) -> Result<SignedDuration, &'static str> {
+pub fn span(text: &str) -> Result<SignedDuration, &'static str> {
     let in_hours = |span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours());
-    text.parse().and_then(in_hours).map_err(|_| "give a number with a unit, such as 30s, 5m, 2h or 1d")
+    text.parse()
+        .and_then(in_hours)
+        .map_err(|_| "give a number with a unit, such as 30s, 5m, 2h, 90d or 4w; months and years have no fixed length")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    span(text)?.try_into().map_err(|_| "give a span that is not negative")
+}
+
+fn log_level(text: &str) -> Result<tracing::Level, &'static str> {
+    text.to_ascii_lowercase().replace("warning", "warn").parse().map_err(|_| "give error, warn, info or debug")
 }
 
 #[derive(Subcommand)]
@@ -80,19 +110,51 @@ pub enum Command {
     Verify(Verify),
     /// Restore a lost catalog from the archives
     Rebuild(Rebuild),
-    /// Look at datasets, and set their time zone
+    /// Expire archives that are past their retention, and delete whatever is due
+    Clean(Clean),
+    /// List the archives and sources that have been deleted, newest first, with when and why
+    Deletions(Deletions),
+    /// Delete the objects under a prefix, archived or not. By default it only lists them
+    #[command(after_help = "Examples:\n  logbale purge s3://logs/tmp --older-than 30d\n  \
+        logbale purge s3://logs/tmp --older-than 30d --mode delete")]
+    Purge(Purge),
+    /// Look at datasets, set their retention and time zone, hold them and delete them
     #[command(subcommand)]
     Datasets(Datasets),
     /// Look at jobs, and cancel or retry them
     #[command(subcommand)]
     Jobs(Jobs),
+    /// Say which locations the service keeps archiving
+    #[command(subcommand)]
+    Sources(Sources),
+    /// Run jobs, sources and the cleaner, with an HTTP API and a web page
+    #[command(after_help = "Example:\n  logbale serve --allow s3://logs --to s3://archives/logs")]
+    Serve(Serve),
+    /// Run tasks that coordinators have given to Temporal
+    Worker,
 }
 
 #[derive(clap::Args)]
 pub struct Compress {
-    /// Files, directories, or S3 objects or prefixes
-    #[arg(required = true, value_name = "SOURCE")]
+    /// Files, directories, or objects or prefixes in buckets
+    #[arg(required_unless_present = "job_config", value_name = "SOURCE")]
     pub sources: Vec<OsString>,
+    /// Take the job from a file in CLP's shape, as JSON or as msgpack inside zstd; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["sources", "include", "exclude"])]
+    pub job_config: Option<PathBuf>,
+    /// Queue the job for `logbale serve`, and do not wait for it
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub options: JobOptions,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub cleanup: Cleanup,
+}
+
+#[derive(clap::Args)]
+pub struct JobOptions {
     /// Where the archives go [default: archives/ in the home]
     #[arg(long, env = "LOGBALE_TO", value_name = "LOCATION")]
     pub to: Option<OsString>,
@@ -115,8 +177,6 @@ pub struct Compress {
     /// How many bytes of logs go into one archive [default: 256MiB]
     #[arg(long, env = "LOGBALE_TARGET_ARCHIVE_SIZE", value_name = "SIZE")]
     pub target_archive_size: Option<ByteSize>,
-    #[command(flatten)]
-    pub format: Format,
 }
 
 #[derive(clap::Args)]
@@ -133,6 +193,9 @@ pub struct Extract {
     /// Replace files that exist and differ
     #[arg(long)]
     pub overwrite: bool,
+    /// Leave writing the files to disk to the operating system, as cp and tar do
+    #[arg(long)]
+    pub no_sync: bool,
     /// Restore only this version, by its id in `ls --all-versions`
     #[arg(long, value_name = "ID")]
     pub version: Option<ObjectId>,
@@ -208,10 +271,63 @@ pub enum Datasets {
     Set {
         /// [default: that of --dataset]
         name: Option<DatasetName>,
-        /// The zone of event times that have no offset, such as Europe/Paris, +02:00 or UTC
-        #[arg(long, allow_hyphen_values = true)]
-        zone: String,
+        #[command(flatten)]
+        settings: DatasetSettings,
     },
+    /// Put a dataset under a legal hold, so that nothing of it expires or is deleted
+    Hold {
+        /// [default: that of --dataset]
+        name: Option<DatasetName>,
+        /// Why, for whoever comes across the hold
+        #[arg(long, default_value = "no reason was given", hide_default_value = true)]
+        reason: String,
+    },
+    /// End a dataset's legal hold
+    Release { name: DatasetName },
+    /// Delete a dataset and its archives
+    Delete {
+        name: DatasetName,
+        /// Go ahead, and do not just say what it holds
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+/// `None` is for ever.
+#[derive(Clone, Copy)]
+pub struct Retain(pub Option<Duration>);
+
+/// An age past which things are deleted. To jiff `6m` is minutes, and whoever types it here may mean months.
+fn age(text: &str) -> Result<Duration, &'static str> {
+    if text.trim().trim_start_matches(|digit: char| digit.is_ascii_digit()).trim().eq_ignore_ascii_case("m") {
+        return Err("m could be minutes or months; give days, such as 180d, or minutes as 6min");
+    }
+    duration(text)
+}
+
+fn retain(text: &str) -> Result<Retain, &'static str> {
+    if ["off", "forever"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+        return Ok(Retain(None));
+    }
+    let span = age(text)?;
+    if span.is_zero() { Err("give a span that is longer than zero, or `off`") } else { Ok(Retain(Some(span))) }
+}
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("settings").required(true).multiple(true)))]
+pub struct DatasetSettings {
+    /// The zone of event times that have no offset, such as Europe/Paris, +02:00 or UTC
+    #[arg(long, allow_hyphen_values = true, group = "settings")]
+    pub zone: Option<String>,
+    /// How long an archive is kept after its publication, such as 90d, or `off`
+    #[arg(long, value_name = "SPAN", value_parser = retain, group = "settings")]
+    pub retain: Option<Retain>,
+    /// How long an expired archive stays in its store, for searches that are reading it [at first: 1h]
+    #[arg(long, value_name = "SPAN", value_parser = duration, group = "settings")]
+    pub grace: Option<Duration>,
+    /// Go ahead with a shorter retention
+    #[arg(long)]
+    pub yes: bool,
 }
 
 #[derive(Subcommand)]

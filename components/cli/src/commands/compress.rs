@@ -1,62 +1,89 @@
 //! `logbale compress`.
 
+use std::io::{Read, Write};
+use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::Result;
-use logbale_ingest::Request;
-use logbale_task_io::{Location, OutputConfig, Selection, StoreRef};
+use anyhow::{Context, Result};
+use logbale_ingest::{Ingest, JobFile, MAX_JOB_CONFIG, Named, Request};
+use logbale_query::Scope;
+use logbale_server::views::JobView;
+use logbale_task_io::{JobId, Location};
 
 use super::host::Host;
+use super::request::{self, PROBE_LIMIT};
 use crate::app::App;
-use crate::args::Compress;
-use crate::output::tell;
-use crate::problem::usage;
-
-/// A service that is silent from the first request is more likely mistyped than down.
-const PROBE_LIMIT: Duration = Duration::from_secs(10);
+use crate::args::{Compress, Format};
+use crate::output::{FirstFew, stdout, tell, write_json};
 
 pub async fn run(app: &App, args: Compress) -> Result<ExitCode> {
-    let request = app.unless_silent_for(PROBE_LIMIT, checked_request(app, &args)).await?;
-    let host = Host::new(app, app.create_catalog().await?)?;
-    let opened = request.open_job(&host.ingest.catalog).await?;
+    let (request, named) = app.unless_silent_for(PROBE_LIMIT, checked_request(app, &args)).await?;
+    let catalog = app.create_catalog().await?;
+    let host = Host::new(app, catalog).await?;
+    let new = host.ingest.new_job(&request, named.as_ref()).await.map_err(request::explain)?;
+    if args.detach {
+        return announce_queued(app, catalog.queue_job(&new).await?, args.format).await;
+    }
+    let opened = logbale_ingest::open_job(catalog, &new).await?;
     if opened.resumed {
         tell(format_args!("resuming job {}", opened.id));
     }
-    for job in &opened.abandoned {
-        let id = job.id;
-        tell(format_args!(
-            "note: job {id} is unfinished; run its command again (see `logbale jobs show {id}`), or `logbale jobs cancel {id}`"
-        ));
+    if !opened.abandoned.is_empty() && !Ingest::is_served(catalog).await? {
+        let notes = FirstFew::default();
+        for id in opened.abandoned {
+            notes.tell(format_args!(
+                "note: job {id} is unfinished; run its command again (see `logbale jobs show {id}`), or `logbale jobs cancel {id}`"
+            ));
+        }
+        notes.tell_rest("jobs are unfinished");
     }
-    host.run(opened.id, host.ingest.list(opened.id), args.format).await
+    host.run(opened.id, args.format).await
 }
 
-async fn checked_request(app: &App, args: &Compress) -> Result<Request> {
-    let file = &app.settings.file;
-    let mut sources = Vec::new();
-    for source in &args.sources {
-        sources.push(app.locate(source).await?);
+async fn announce_queued(app: &App, id: JobId, format: Format) -> Result<ExitCode> {
+    let (catalog, mut out) = (app.catalog().await?, stdout());
+    match format.json {
+        true => write_json(&mut out, &JobView::new(&catalog.job(id).await?, &app.stores))?,
+        false => writeln!(out, "job {id} is queued; `logbale jobs wait {id}` waits for it")?,
     }
-    let destination = match (&args.to, &file.to) {
-        (Some(to), _) => app.locate(to).await?,
-        (None, Some(to)) if to.contains("://") || to.starts_with('~') => app.locate(to.as_ref()).await?,
-        (None, Some(to)) => app.locate(app.settings.home.join(to).as_os_str()).await?,
-        (None, None) => Location { store: StoreRef::Home, key: "archives".into() },
+    out.flush()?;
+    if !Ingest::is_served(catalog).await? {
+        tell("note: no service is running; the job starts when `logbale serve` does");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read_job_config(path: &Path) -> std::io::Result<Vec<u8>> {
+    let (file, mut bytes) =
+        (std::fs::File::open(if path == "-" { Path::new("/dev/stdin") } else { path })?, Vec::new());
+    file.take(MAX_JOB_CONFIG as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+async fn checked_request(app: &App, args: &Compress) -> Result<(Request, Option<Named>)> {
+    let (request, named) = match &args.job_config {
+        None => (request::of_flags(app, &args.sources, &args.options, args.cleanup).await?, None),
+        Some(path) => {
+            let bytes = read_job_config(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let file = JobFile::read(&bytes, &app.stores, request::output(app, &args.options).await?)
+                .await
+                .map_err(request::explain)?;
+            let dataset = file.dataset.unwrap_or_else(|| app.settings.dataset.to_string());
+            (request::checked(app, file.selection, dataset, file.output, args.cleanup)?, file.named)
+        }
     };
-    let defaults = OutputConfig::new(destination);
-    let output = OutputConfig {
-        target_archive_size: args
-            .target_archive_size
-            .or(file.target_archive_size)
-            .map_or(defaults.target_archive_size, |size| size.0),
-        compression_level: args.level.or(file.level).unwrap_or(defaults.compression_level),
-        timestamp_key: args.timestamp_key.clone().or_else(|| file.timestamp_key.clone()),
-        unstructured: args.unstructured.or(file.unstructured).unwrap_or(defaults.unstructured),
-        ..defaults
-    };
-    let selection = Selection { sources, include: args.include.clone(), exclude: args.exclude.clone() };
-    let request = Request::new(selection, app.settings.dataset.to_string(), output).map_err(usage)?;
+    if named.is_none() {
+        match request.find_sources(&app.stores).await {
+            // A prefix in a bucket is gone once an earlier run has deleted all that was in it.
+            Err(logbale_ingest::Error::NoSuchSource(source))
+                if args.cleanup.delete_sources && was_archived(app, &source).await? => {}
+            found => found?,
+        }
+    }
     request.probe(&app.stores).await?;
-    Ok(request)
+    Ok((request, named))
+}
+
+async fn was_archived(app: &App, source: &Location) -> Result<bool> {
+    let scope = Scope { dataset: app.settings.dataset.clone(), source: Some(source.clone()), ..Scope::default() };
+    Ok(app.has_catalog() && app.query().await?.has_any(&scope).await?)
 }

@@ -8,16 +8,16 @@ use futures::TryStreamExt;
 use logbale_archive::events::Times;
 use logbale_catalog::{Dataset, MAX_FIELDS};
 use logbale_query::Scope;
-use logbale_query::search::zone_named;
+use logbale_server::views::{DatasetView, Sizes};
 use logbale_task_io::{DatasetName, Key};
-use serde_json::{Value, json};
+use serde_json::json;
 use tabwriter::TabWriter;
 
 use super::objects::nothing_in;
+use super::retention;
 use crate::app::App;
 use crate::args::{Datasets, Format};
-use crate::output::{count, size, stdout, tell, time, write_json};
-use crate::problem::usage;
+use crate::output::{count, size, span, stdout, tell, write_json};
 
 /// How many bytes of logs one `show` reads for their fields.
 const SURVEY_BUDGET: u64 = 500_000_000;
@@ -27,10 +27,12 @@ pub async fn run(app: &App, command: Datasets) -> Result<ExitCode> {
         Datasets::List { .. } if !app.has_catalog() => {}
         Datasets::List { format } => list(app, format).await?,
         Datasets::Show { name, all_fields, format } => show(app, &named(app, name).await?, all_fields, format).await?,
-        Datasets::Set { name, zone } => {
-            zone_named(&zone).map_err(usage)?;
-            app.catalog().await?.set_zone(&named(app, name).await?.name, &zone).await?;
+        Datasets::Set { name, settings } => retention::set(app, &named(app, name).await?, settings).await?,
+        Datasets::Hold { name, reason } => {
+            app.catalog().await?.set_hold(name.as_ref().unwrap_or(&app.settings.dataset), Some(&reason)).await?
         }
+        Datasets::Release { name } => app.catalog().await?.set_hold(&name, None).await?,
+        Datasets::Delete { name, yes } => retention::delete(app, &named(app, Some(name)).await?, yes).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -43,39 +45,20 @@ async fn named(app: &App, name: Option<DatasetName>) -> Result<Dataset> {
     }
 }
 
-fn ratio(content_size: u64, size: u64) -> f64 {
-    (10.0 * content_size as f64 / size.max(1) as f64).round() / 10.0
-}
-
-fn sizes_json(content_size: u64, size: u64, times: &Times) -> Value {
-    let (first, last) = times.range.map(|(first, last)| (time(first / 1000), time(last / 1000))).unzip();
-    json!({ "uncompressed_bytes": content_size, "compressed_bytes": size, "ratio": ratio(content_size, size), "first_event": first, "last_event": last })
-}
-
 const SIZE_COLUMNS: &str = "OBJECTS\tLOGS\tSTORED\tRATIO\tFIRST EVENT\tLAST EVENT";
 
 fn size_cells(objects: u64, content_size: u64, stored: u64, times: &Times) -> String {
-    let events =
-        times.range.map_or("-\t-".to_owned(), |(first, last)| format!("{}\t{}", time(first / 1000), time(last / 1000)));
-    format!("{objects}\t{}\t{}\t{:.1}\t{events}", size(content_size), size(stored), ratio(content_size, stored))
-}
-
-fn dataset_json(dataset: &Dataset) -> Value {
-    let mut row = sizes_json(dataset.content_size, dataset.size, &dataset.times);
-    (row["dataset"], row["zone"]) = (dataset.name.as_str().into(), dataset.zone.as_deref().unwrap_or("UTC").into());
-    (row["archives"], row["objects"]) = (dataset.archives.into(), dataset.objects.into());
-    row
+    let Sizes { ratio, first_event, last_event, .. } = Sizes::new(content_size, stored, times);
+    let [first, last] = [first_event, last_event].map(|time| time.unwrap_or("-".to_owned()));
+    format!("{objects}\t{}\t{}\t{ratio:.1}\t{first}\t{last}", size(content_size), size(stored))
 }
 
 fn write_table(out: &mut impl Write, datasets: &[Dataset]) -> Result<()> {
-    writeln!(out, "DATASET\tARCHIVES\t{SIZE_COLUMNS}\tZONE")?;
-    for Dataset { name, zone, archives, objects, content_size, size, times } in datasets {
-        writeln!(
-            out,
-            "{name}\t{archives}\t{}\t{}",
-            size_cells(*objects, *content_size, *size, times),
-            zone.as_deref().unwrap_or("UTC")
-        )?;
+    writeln!(out, "DATASET\tARCHIVES\t{SIZE_COLUMNS}\tZONE\tRETAIN")?;
+    for Dataset { name, zone, retain, hold, archives, objects, content_size, size, times, .. } in datasets {
+        let (sizes, zone) = (size_cells(*objects, *content_size, *size, times), zone.as_deref().unwrap_or("UTC"));
+        let hold = hold.as_deref().map(|reason| format!(" (held: {})", Key::from(reason))).unwrap_or_default();
+        writeln!(out, "{name}\t{archives}\t{sizes}\t{zone}\t{}{hold}", retain.map_or("for ever".to_owned(), span))?;
     }
     Ok(())
 }
@@ -83,7 +66,7 @@ fn write_table(out: &mut impl Write, datasets: &[Dataset]) -> Result<()> {
 async fn list(app: &App, format: Format) -> Result<()> {
     let (datasets, mut out) = (app.catalog().await?.datasets().await?, TabWriter::new(stdout()));
     if format.json {
-        datasets.iter().try_for_each(|dataset| write_json(&mut out, &dataset_json(dataset)))?;
+        datasets.iter().try_for_each(|dataset| write_json(&mut out, &DatasetView::from(dataset)))?;
     } else {
         write_table(&mut out, &datasets)?;
     }
@@ -101,12 +84,12 @@ async fn show(app: &App, dataset: &Dataset, all_fields: bool, format: Format) ->
     });
     let mut out = TabWriter::new(stdout());
     if format.json {
-        let mut row = dataset_json(dataset);
+        let mut row = json!(DatasetView::from(dataset));
         row["fields"] = by_path.collect();
         row["archives_unsurveyed"] = unsurveyed.into();
         row["archive_list"] = (archives.iter())
             .map(|archive| {
-                let mut row = sizes_json(archive.content_size, archive.size, &archive.times);
+                let mut row = json!(Sizes::new(archive.content_size, archive.size, &archive.times));
                 (row["location"], row["objects"]) = (app.show(&archive.location).into(), archive.placed_count.into());
                 row
             })

@@ -62,8 +62,8 @@ pub async fn run(app: &App, args: Extract) -> Result<ExitCode> {
     }
     (extract.decoded, extract.overwrite) = (args.decoded, args.overwrite);
     let store: Arc<dyn Store> = match &target.store {
-        StoreRef::Local => Arc::new(Directory::unsynced("/".into())),
-        remote => app.stores.open(remote).await?,
+        StoreRef::Local if args.no_sync => Arc::new(Directory::unsynced("/".into())),
+        store => app.stores.open(store).await?,
     };
     if store.is_local() && store.head(&target.key).await.is_ok() {
         bail!("cannot extract to {target}: it is a file, not a directory");

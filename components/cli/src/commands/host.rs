@@ -1,27 +1,24 @@
-//! Hosts a coordinator and the embedded runner for the length of one job.
+//! Hosts a coordinator and its runner for the length of one job.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use logbale_catalog::{Catalog, Job};
-use logbale_cleaner::Cleaner;
+use anyhow::{Result, bail};
+use logbale_catalog::{Catalog, Job, JobStatus};
+use logbale_cleaner::{Chores, Cleaner, Report};
 use logbale_coordinator::Coordinator;
 use logbale_ingest::{Ingest, Skipped};
-use logbale_runner_embedded::EmbeddedRunner;
-use logbale_runtime::Backoff;
 use logbale_task_io::JobId;
-use logbale_worker::Worker;
-use tokio::signal::unix::{SignalKind, signal};
+use parking_lot::Mutex;
 
-use super::summary;
+use super::{Signalled, Stop, summary};
 use crate::app::App;
 use crate::args::Format;
-use crate::output::{FirstFew, progress_bar, tell};
+use crate::output::{FirstFew, count, progress_bar, spinner, tell};
 use crate::problem::hinted;
+use crate::runner::Runner;
 
-const TASK_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 /// What cannot be tidied in this time is left for the next run.
 const TIDY_LIMIT: Duration = Duration::from_secs(10);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -29,44 +26,33 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Host<'a> {
     app: &'a App,
     catalog: &'a Catalog,
-    worker: Worker,
-    runner: Arc<EmbeddedRunner<Worker>>,
+    runner: Arc<Runner>,
     skipped: Arc<FirstFew>,
-    pub coordinator: Coordinator<EmbeddedRunner<Worker>>,
+    pub coordinator: Coordinator<Runner>,
     pub ingest: Ingest,
 }
 
 impl<'a> Host<'a> {
-    pub fn new(app: &'a App, catalog: &'a Catalog) -> Result<Self> {
-        let worker = Worker::new(catalog.clone(), app.stores.clone(), app.settings.cores.clone());
-        let runner = Arc::new(EmbeddedRunner::new(catalog.clone(), worker.clone(), TASK_BACKOFF));
-        let coordinator = Coordinator::new(catalog.clone(), runner.clone(), Arc::default());
-        let skipped = Arc::<FirstFew>::default();
-        let on_skip = {
-            let skipped = skipped.clone();
-            Box::new(move |Skipped { location, what }| {
-                skipped.tell(format_args!("warning: skipped {location}: it is {what}"))
-            })
-        };
-        let ingest =
-            Ingest { catalog: catalog.clone(), stores: app.stores.clone(), own_files: app.own_files()?, on_skip };
-        Ok(Self { app, catalog, worker, runner, skipped, coordinator, ingest })
+    pub async fn new(app: &'a App, catalog: &'a Catalog) -> Result<Self> {
+        let (runner, skipped) = (Arc::new(Runner::new(app, catalog).await?), Arc::<FirstFew>::default());
+        let (coordinator, skips) = (Coordinator::new(catalog.clone(), runner.clone(), Arc::default()), skipped.clone());
+        let on_skip =
+            move |Skipped { location, what }| skips.tell(format_args!("warning: skipped {location}: it is {what}"));
+        Ok(Self { app, catalog, runner, skipped, coordinator, ingest: app.ingest(catalog, on_skip)? })
     }
 
-    /// Runs the job while `listing` fills it, and prints its summary.
-    pub async fn run(
-        &self,
-        id: JobId,
-        listing: impl Future<Output = logbale_ingest::Result<()>>,
-        format: Format,
-    ) -> Result<ExitCode> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    /// Lists the job and runs it, deletes its sources if it says to, and prints its summary.
+    pub async fn run(&self, id: JobId, format: Format) -> Result<ExitCode> {
+        let mut stop = Stop::listen()?;
         let (started, before) = (Instant::now(), self.catalog.job(id).await?);
+        if self.app.settings.temporal.is_some() {
+            tell(format_args!("note: the tasks of job {id} wait for a `logbale worker`"));
+        }
         let work = async {
             let run = async { anyhow::Ok(self.coordinator.run_job(id).await?) };
             // A listing that failed has failed the job too, which ends the run.
             let list = async {
-                match listing.await {
+                match if before.listed { Ok(()) } else { self.ingest.list(id).await } {
                     Err(error) if !self.catalog.job(id).await?.status.is_terminal() => Err(error.into()),
                     _ => Ok(()),
                 }
@@ -74,22 +60,54 @@ impl<'a> Host<'a> {
             tokio::try_join!(run, list).map(|(job, ())| job)
         };
         let ended = tokio::select! {
-            ended = work => Some(ended),
-            failure = self.show_progress(&before) => Some(failure),
-            _ = interrupt.recv() => None,
-            _ = terminate.recv() => Some(Err(hinted(format!("job {id} was stopped"), "run the same command again to resume it"))),
+            ended = work => Ok(ended),
+            failure = self.show_progress(&before) => Ok(failure),
+            signalled = stop.signalled() => Err(signalled),
         };
+        let stopped = || hinted(format!("job {id} was stopped"), "run the same command again to resume it");
         let job = match ended {
-            Some(job) => job,
-            None => self.coordinator.cancel(id).await.map_err(Into::into),
+            Ok(job) => job,
+            Err(Signalled::Interrupt) => self.cancel(id).await,
+            Err(Signalled::Terminate) => Err(stopped()),
         };
-        tokio::select! {
-            () = self.tidy() => {}
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        let elapsed = started.elapsed();
+        let signalled = tokio::select! {
+            () = self.tidy() => None,
+            signalled = stop.signalled() => Some(signalled),
+        };
         self.skipped.tell_rest("entries were skipped");
-        summary::print(self.app, &job?, Some((&before, started.elapsed())), format).await
+        let job = job?;
+        if job.config.cleanup.is_none() || job.status == JobStatus::Killed {
+            return summary::print(self.app, &job, Some((&before, elapsed)), None, format).await;
+        }
+        let (cleaner, report) = (self.app.cleaner().await?, Mutex::default());
+        let signalled = tokio::select! {
+            biased;
+            () = async {}, if signalled.is_some() => signalled,
+            signalled = stop.signalled() => Some(signalled),
+            drained = cleaner.run_until_drained(Chores::Sources, self.app.settings.give_up_after, &report) => drained.map(|()| None)?,
+            () = show_deletes(&report) => None,
+        };
+        match signalled {
+            None => {
+                let job = self.catalog.job(id).await?;
+                summary::print(self.app, &job, Some((&before, elapsed)), Some(&report.into_inner()), format).await
+            }
+            Some(Signalled::Terminate) => Err(stopped()),
+            Some(Signalled::Interrupt) => {
+                let deleted = count(self.cancel(id).await?.totals.sources_deleted, "source");
+                bail!(
+                    "job {id} archived its objects and deleted {deleted}; the deletes that were not yet sent are cancelled"
+                )
+            }
+        }
+    }
+
+    /// Cancels the job, and any of its deletes that have not been sent.
+    async fn cancel(&self, id: JobId) -> Result<Job> {
+        let job = self.coordinator.cancel(id).await?;
+        self.catalog.cancel_deletes(id).await?;
+        Ok(job)
     }
 
     /// Ends only if the catalog fails.
@@ -109,7 +127,12 @@ impl<'a> Host<'a> {
             };
             bar.set_message(format!("job {}: {step}", job.id));
             bar.set_length(planned.saturating_sub(settled));
-            bar.set_position(self.worker.source_bytes_done().min(planned.saturating_sub(settled)));
+            bar.set_position(
+                self.runner
+                    .source_bytes_done()
+                    .max(job.totals.source_bytes_settled - settled)
+                    .min(planned.saturating_sub(settled)),
+            );
             tokio::time::sleep(PROGRESS_INTERVAL).await;
         }
     }
@@ -119,14 +142,18 @@ impl<'a> Host<'a> {
         let tidy = async {
             self.runner.drain().await;
             self.coordinator.sweep().await?;
-            anyhow::Ok(
-                Cleaner { catalog: self.catalog.clone(), stores: self.app.stores.clone(), patience: TIDY_LIMIT / 3 }
-                    .run_cycle()
-                    .await?,
-            )
+            let (cleaner, report) = (Cleaner::new(self.app.query().await?, TIDY_LIMIT / 3), Mutex::default());
+            cleaner.run_cycle(Chores::Leftovers, &report).await?;
+            anyhow::Ok::<Report>(report.into_inner())
         };
         match tokio::time::timeout(TIDY_LIMIT, tidy).await {
             Ok(Ok(report)) => {
+                for (leftover, cause) in &report.problems {
+                    tell(format_args!(
+                        "warning: the leftover {} stays until the next run: {cause}",
+                        self.app.show(leftover)
+                    ));
+                }
                 for archive in &report.spared {
                     let archive = self.app.show(archive);
                     tell(format_args!(
@@ -137,5 +164,19 @@ impl<'a> Host<'a> {
             Ok(Err(error)) => tell(format_args!("warning: leftovers stay until the next run: {error}")),
             Err(_) => tell("warning: leftovers stay until the next run: their store is slow to answer"),
         }
+    }
+}
+
+/// Never ends.
+async fn show_deletes(report: &Mutex<Report>) {
+    let bar = spinner();
+    loop {
+        let deleted = report.lock().sources_deleted;
+        bar.set_message(if deleted == 0 {
+            "reading the archives back".to_owned()
+        } else {
+            format!("deleted {}", count(deleted, "source"))
+        });
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
     }
 }

@@ -6,14 +6,15 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use logbale_catalog::{Catalog, Job, JobStatus};
 use logbale_coordinator::{RunnerOptions, wait_for_end};
-use serde_json::json;
+use logbale_ingest::Ingest;
+use logbale_server::views::{JobView, NoteView};
 use tabwriter::TabWriter;
 
 use super::host::Host;
-use super::summary::{self, JobJson};
+use super::summary;
 use crate::app::App;
 use crate::args::{Format, Jobs, OneJob};
-use crate::output::{size, stdout, time, write_json};
+use crate::output::{count, size, stdout, tell, time, write_json};
 use crate::problem::hinted;
 
 const PAGE: usize = 1000;
@@ -27,34 +28,47 @@ pub async fn run(app: &App, command: Jobs) -> Result<ExitCode> {
         Jobs::List { limit, format } => list(app, catalog, limit, format).await?,
         Jobs::Show(OneJob { id, format }) => show(app, catalog, &catalog.job(id).await?, format).await?,
         Jobs::Wait(OneJob { id, format }) => {
-            let job = wait_for_end(catalog, id, RunnerOptions::default().poll).await?;
+            let poll = RunnerOptions::default().poll;
+            let mut job = wait_for_end(catalog, id, poll).await?;
+            // A service will take up a job that has no owner.
+            while !job.status.is_terminal() && Ingest::is_served(catalog).await? {
+                tokio::time::sleep(poll.first).await;
+                job = wait_for_end(catalog, id, poll).await?;
+            }
             if !job.status.is_terminal() {
-                let hint = format!("run its `logbale compress` command again, or `logbale jobs cancel {id}`");
+                let hint = format!(
+                    "start `logbale serve`, run its `logbale compress` command again, or `logbale jobs cancel {id}`"
+                );
                 return Err(hinted(format!("job {id} is unfinished, and no process is running it"), hint));
             }
-            return summary::print(app, &job, None, format).await;
+            return summary::print(app, &job, None, None, format).await;
         }
         Jobs::Cancel(OneJob { id, format }) => {
-            let host = Host::new(app, catalog)?;
+            let host = Host::new(app, catalog).await?;
             let job = host.coordinator.cancel(id).await?;
-            if job.status != JobStatus::Killed {
-                bail!("job {id} has already {}", job.status);
+            match catalog.cancel_deletes(id).await? {
+                0 if job.status != JobStatus::Killed => bail!("job {id} has already {}", job.status),
+                0 => {}
+                deletes => tell(format_args!("note: the deletes of {} are cancelled", count(deletes, "source"))),
             }
             host.tidy().await;
-            summary::print(app, &job, None, format).await?;
+            summary::print(app, &job, None, None, format).await?;
         }
         Jobs::Retry(OneJob { id: old, format }) => {
-            let host = Host::new(app, catalog)?;
-            let id = host.ingest.open_retry(old).await?;
-            return host.run(id, host.ingest.list_retry(id, old), format).await;
+            let host = Host::new(app, catalog).await?;
+            return host.run(catalog.create_job(&host.ingest.retry_of(old).await?).await?, format).await;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn status(catalog: &Catalog, job: &Job) -> Result<String> {
-    let interrupted = !job.status.is_terminal() && catalog.is_abandoned(job)?;
-    Ok(format!("{}{}", job.status, if interrupted { " (interrupted)" } else { "" }))
+async fn status(catalog: &Catalog, job: &Job) -> Result<String> {
+    let standing = match job.owner {
+        _ if job.status.is_terminal() || !catalog.is_abandoned(job).await? => "",
+        None => " (queued)",
+        Some(_) => " (interrupted)",
+    };
+    Ok(format!("{}{standing}", job.status))
 }
 
 async fn list(app: &App, catalog: &Catalog, mut limit: usize, format: Format) -> Result<()> {
@@ -62,21 +76,29 @@ async fn list(app: &App, catalog: &Catalog, mut limit: usize, format: Format) ->
     if !format.json {
         writeln!(out, "ID\tSTATUS\tCREATED\tDATASET\tARCHIVED\tFAILED\tLOGS\tSTORED\tSOURCES")?;
     }
-    while let jobs @ [.., last] = &catalog.jobs(before, limit.min(PAGE)).await?[..] {
+    while let jobs @ [.., last] = &catalog.jobs(None, before, limit.min(PAGE)).await?[..] {
         for job in jobs {
+            let view = JobView::new(job, &app.stores);
             if format.json {
-                write_json(&mut out, &JobJson::new(app, job))?;
+                write_json(&mut out, &view)?;
                 continue;
             }
             let totals = &job.totals;
-            write!(out, "{}\t{}\t{}\t{}\t", job.id, status(catalog, job)?, time(job.created_ms), job.config.dataset)?;
+            write!(
+                out,
+                "{}\t{}\t{}\t{}\t",
+                job.id,
+                status(catalog, job).await?,
+                time(job.created_ms),
+                job.config.dataset
+            )?;
             write!(out, "{}\t{}\t", totals.objects_archived, totals.objects_failed)?;
             writeln!(
                 out,
                 "{}\t{}\t{}",
                 size(totals.uncompressed_bytes),
                 size(totals.compressed_bytes),
-                summary::sources(job).join(" ")
+                view.sources.join(" ")
             )?;
         }
         (before, limit) = (Some(last.id), limit - jobs.len());
@@ -88,20 +110,16 @@ async fn show(app: &App, catalog: &Catalog, job: &Job, format: Format) -> Result
     let mut out = stdout();
     if format.json {
         // The notes are written as they are read, so the object is left open for them.
-        let fields = serde_json::to_string(&JobJson::new(app, job))?;
+        let fields = serde_json::to_string(&JobView::new(job, &app.stores))?;
         write!(out, "{},\"notes\":[", &fields[..fields.len() - 1])?;
     } else {
-        describe(app, catalog, job, &mut out)?;
+        describe(app, catalog, job, &mut out).await?;
     }
     let (mut after, mut separator) = (None, "");
     while let notes @ [.., (_, last)] = &catalog.notes(job.id, after, PAGE).await?[..] {
         for (location, note) in notes {
             if format.json {
-                write!(
-                    out,
-                    "{separator}{}",
-                    json!({ "object": location.to_string(), "failed": note.failed, "message": note.message })
-                )?;
+                write!(out, "{separator}{}", serde_json::to_string(&NoteView::new(location, note))?)?;
                 separator = ",";
             } else {
                 writeln!(out, "{}", summary::note_line(location, note))?;
@@ -115,20 +133,22 @@ async fn show(app: &App, catalog: &Catalog, job: &Job, format: Format) -> Result
     Ok(out.flush()?)
 }
 
-fn describe(app: &App, catalog: &Catalog, job: &Job, out: &mut impl Write) -> Result<()> {
+async fn describe(app: &App, catalog: &Catalog, job: &Job, out: &mut impl Write) -> Result<()> {
     let (output, selection) = (&job.config.output, job.config.selection().cloned().unwrap_or_default());
-    let mut rows = vec![("job", job.id.to_string()), ("status", status(catalog, job)?)];
+    let view = JobView::new(job, &app.stores);
+    let mut rows = vec![("job", job.id.to_string()), ("status", status(catalog, job).await?)];
     rows.extend(job.message.clone().map(|message| ("cause", message)));
     rows.push(("created", time(job.created_ms)));
     rows.extend(job.finished_ms.map(|finished| ("finished", time(finished))));
-    rows.extend(summary::sources(job).into_iter().map(|source| ("source", source)));
+    rows.extend(view.sources.into_iter().map(|source| ("source", source)));
     rows.extend(selection.include.into_iter().map(|pattern| ("include", pattern)));
     rows.extend(selection.exclude.into_iter().map(|pattern| ("exclude", pattern)));
-    rows.extend([("dataset", job.config.dataset.clone()), ("archives", summary::destination(app, job))]);
+    rows.extend([("dataset", job.config.dataset.clone()), ("archives", view.destination)]);
     rows.push(("level", output.compression_level.to_string()));
     rows.push(("archive size", bytesize::ByteSize(output.target_archive_size).to_string()));
     rows.extend(output.timestamp_key.clone().map(|key| ("timestamp key", key)));
     rows.extend(output.unstructured.then(|| ("unstructured", "yes".to_owned())));
+    rows.extend(job.config.cleanup.map(|_| ("deleted", count(job.totals.sources_deleted, "source"))));
     rows.extend([("objects", summary::objects(&job.totals)), ("size", summary::sizes(&job.totals))]);
     Ok(rows.iter().try_for_each(|(name, value)| writeln!(out, "{name:<15}{value}"))?)
 }

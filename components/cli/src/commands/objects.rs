@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use futures::TryStreamExt;
 use logbale_query::{Query, Scope, Versions};
-use serde_json::json;
+use logbale_server::views::ObjectView;
 
 use crate::app::App;
 use crate::args::{Cat, Ls};
@@ -46,8 +46,8 @@ pub async fn require_some(app: &App, query: &Query, scope: &Scope) -> Result<()>
 }
 
 pub async fn ls(app: &App, args: Ls) -> Result<ExitCode> {
-    if args.prefix.is_none() && !app.has_catalog() {
-        tell(format_args!("note: there is no catalog at {}", app.settings.catalog.display()));
+    if let Some(path) = app.missing_catalog().filter(|_| args.prefix.is_none()) {
+        tell(format_args!("note: there is no catalog at {}", path.display()));
         return Ok(ExitCode::SUCCESS);
     }
     let versions = if args.all_versions { Versions::All } else { Versions::Newest };
@@ -58,12 +58,7 @@ pub async fn ls(app: &App, args: Ls) -> Result<ExitCode> {
         let (location, object) = (found.object.location(), &found.object);
         let modified = time(object.meta.modified_ns.div_euclid(1_000_000));
         if args.format.json {
-            let name = String::from_utf8(location.to_bytes()).unwrap_or_else(|_| location.to_string());
-            let (size, content_size) = (object.meta.size, object.content_size);
-            write_json(
-                &mut out,
-                &json!({ "object": name, "version": object.id, "size": size, "content_size": content_size, "modified": modified }),
-            )?;
+            write_json(&mut out, &ObjectView::from(object))?;
         } else if args.all_versions {
             writeln!(out, "{modified} {:>12} {:>8} {location}", object.meta.size, object.id)?;
         } else {

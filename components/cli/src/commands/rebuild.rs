@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use futures::TryStreamExt;
 use logbale_catalog::Adoption;
 use logbale_store::local_location;
-use logbale_task_io::{Key, Location, StoreRef};
+use logbale_task_io::{Key, Location};
 use serde::Serialize;
 
 use super::exit_code;
@@ -34,7 +34,7 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
     }
     // Archives inside the home are recorded from there, so that it can be moved.
     let root = match given.key.strip_prefix(&*home.key.as_directory()) {
-        Some(inside) if given.store == home.store => Location { store: StoreRef::Home, key: Key(inside.to_vec()) },
+        Some(inside) if given.store == home.store => app.in_home(Key(inside.to_vec())),
         _ => given.clone(),
     };
     app.create_catalog().await?;

@@ -7,11 +7,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::ColorChoice;
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use logbale_query::search::{
-    FieldPath, Grep, GrepOptions, Hit, Kql, Line, Pattern, Reader, RecordSearch, Window, parse_moment, zone_named,
-};
+use logbale_query::search::{FieldPath, Grep, GrepOptions, Hit, Kql, Line, Pattern, Reader, RecordSearch, Window};
 use logbale_query::{Error, Query, Scope, Versions};
 use logbale_task_io::Key;
 use parking_lot::Mutex;
@@ -42,31 +39,12 @@ struct Prepared {
 /// Shared with the reader, which writes from another thread.
 type Output = Arc<Mutex<BufWriter<Stdout>>>;
 
-fn moment(flag: &str, text: Option<&str>, zone: &TimeZone) -> Result<Option<Timestamp>> {
-    let wrong = |text: &str| {
-        usage(format!(
-            "{flag} {text:?} is not a time; give one like 2026-01-02, \"2026-01-02 15:04\", 2026-01-02T15:04:05Z or 2h"
-        ))
-    };
-    text.map(|text| parse_moment(text, zone).ok_or_else(|| wrong(text))).transpose()
-}
-
 impl Prepared {
     async fn new(app: &App, range: &Range) -> Result<Self> {
         let (query, scope) = (app.query().await?, objects::scope(app, range.prefix.as_deref(), Versions::All).await?);
         objects::require_some(app, &query, &scope).await?;
-        let zone = query.catalog.zone(&scope.dataset).await?.map_or(Ok(TimeZone::UTC), |name| zone_named(&name))?;
-        let (since, until) =
-            (moment("--since", range.since.as_deref(), &zone)?, moment("--until", range.until.as_deref(), &zone)?);
-        if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
-            return Err(usage(format!("no time is both since {since} and before {until}")));
-        }
-        Ok(Self {
-            query,
-            scope,
-            window: Window { since, until, zone },
-            out: Arc::new(Mutex::new(BufWriter::with_capacity(64 << 10, io::stdout()))),
-        })
+        let window = query.window(&scope.dataset, range.since.as_deref(), range.until.as_deref()).await?;
+        Ok(Self { query, scope, window, out: Arc::new(Mutex::new(BufWriter::with_capacity(64 << 10, io::stdout()))) })
     }
 
     /// Runs `reader`. Its output is flushed as it goes, so that a rare hit shows when it is found.
@@ -215,7 +193,7 @@ pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
         () if lists => writeln!(out.lock(), "{}", line.object),
         () => printer.print(&mut *out.lock(), &line),
     };
-    let (grep, failures) = prepared.scan(Grep::new(pattern, prepared.window.clone(), emit)).await?;
+    let (grep, failures) = prepared.scan(Grep::new(pattern, prepared.window.clone(), false, emit)).await?;
     if counts {
         writeln!(prepared.out.lock(), "{}", grep.selected)?;
     }
@@ -287,11 +265,7 @@ pub async fn search(app: &App, args: args::Search) -> Result<ExitCode> {
     });
     let (search, failures) = prepared.scan(reader).await?;
     tally.lock().print(&mut *prepared.out.lock(), search.matched)?;
-    let mut failures: Vec<_> = failures.iter().map(Error::to_string).collect();
-    failures.extend(
-        (search.too_deep > 0)
-            .then(|| format!("{} nested too deep to be searched to the bottom", count(search.too_deep, "record"))),
-    );
+    let failures: Vec<_> = failures.iter().map(Error::to_string).chain(search.complaint()).collect();
     prepared.finish(
         search.matched,
         (search.of_unknown_time > 0).then(|| count(search.of_unknown_time, "record")),

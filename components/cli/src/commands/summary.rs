@@ -6,51 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use logbale_catalog::{Job, JobStatus, Note, Totals};
-use logbale_task_io::{JobId, Location};
-use serde::Serialize;
+use logbale_cleaner::Report;
+use logbale_server::views::JobView;
+use logbale_task_io::Location;
 
-use super::exit_code;
+use super::{clean, exit_code};
 use crate::app::App;
 use crate::args::Format;
-use crate::output::{SHOWN, count, size, speed, stdout, tell, time, write_json};
-
-#[derive(Serialize)]
-pub struct JobJson<'a> {
-    job_id: JobId,
-    status: JobStatus,
-    message: Option<&'a str>,
-    dataset: &'a str,
-    sources: Vec<String>,
-    destination: String,
-    #[serde(flatten)]
-    totals: Totals,
-    created_at: String,
-    finished_at: Option<String>,
-}
-
-impl<'a> JobJson<'a> {
-    pub fn new(app: &App, job: &'a Job) -> Self {
-        Self {
-            job_id: job.id,
-            status: job.status,
-            message: job.message.as_deref(),
-            dataset: &job.config.dataset,
-            sources: sources(job),
-            destination: destination(app, job),
-            totals: job.totals,
-            created_at: time(job.created_ms),
-            finished_at: job.finished_ms.map(time),
-        }
-    }
-}
-
-pub fn sources(job: &Job) -> Vec<String> {
-    job.config.selection().iter().flat_map(|selection| &selection.sources).map(Location::to_string).collect()
-}
-
-pub fn destination(app: &App, job: &Job) -> String {
-    app.show(&job.config.output.destination.join(&job.config.dataset))
-}
+use crate::output::{SHOWN, count, size, speed, stdout, tell, write_json};
 
 pub fn objects(totals: &Totals) -> String {
     let others = [(totals.objects_skipped, "already archived"), (totals.objects_failed, "failed")];
@@ -72,8 +35,15 @@ pub fn note_line(location: &Location, note: &Note) -> String {
 }
 
 /// Prints an ended job's summary. If this process ran it, `run` is its row at the start and the time since.
-pub async fn print(app: &App, job: &Job, run: Option<(&Job, Duration)>, format: Format) -> Result<ExitCode> {
-    let (id, totals) = (job.id, &job.totals);
+/// If it deleted sources too, `cleaned` says how that went.
+pub async fn print(
+    app: &App,
+    job: &Job,
+    run: Option<(&Job, Duration)>,
+    cleaned: Option<&Report>,
+    format: Format,
+) -> Result<ExitCode> {
+    let (id, totals, view) = (job.id, &job.totals, JobView::new(job, &app.stores));
     let notes = app.catalog().await?.notes(id, None, SHOWN as usize + 1).await?;
     notes.iter().take(SHOWN as usize).for_each(|(location, note)| tell(note_line(location, note)));
     if notes.len() as u64 > SHOWN {
@@ -90,32 +60,44 @@ pub async fn print(app: &App, job: &Job, run: Option<(&Job, Duration)>, format: 
         _ if totals.objects_archived + totals.objects_skipped == 0 => {
             tell("note: the sources hold no file that passes the filters")
         }
-        _ if totals.objects_archived == 0 => {
+        _ if totals.objects_archived == 0 && cleaned.is_none() => {
             tell("note: a dataset holds each object once; for a second copy, give another --dataset")
         }
         _ => {}
     }
+    let succeeded =
+        cleaned.is_none_or(|report| clean::tell_problems(app, report)) && job.status == JobStatus::Succeeded;
+    let cleaned = match cleaned {
+        Some(report) => Some((report, app.catalog().await?.backlog().await?)),
+        None => None,
+    };
     let mut out = stdout();
     let printed = (|| {
         if format.json {
-            return write_json(&mut out, &JobJson::new(app, job)).and_then(|()| out.flush());
+            let mut fields = serde_json::to_value(&view)?;
+            cleaned.inspect(|(report, backlog)| fields["cleanup"] = clean::report_json(report, backlog));
+            return write_json(&mut out, &fields).and_then(|()| out.flush());
         }
         writeln!(out, "job {id} {}: {}", job.status, objects(totals))?;
         if totals.objects_archived > 0 {
             let speed = run
                 .map(|(before, elapsed)| speed(totals.uncompressed_bytes - before.totals.uncompressed_bytes, elapsed));
             writeln!(out, "  {}{}", sizes(totals), speed.map(|speed| format!(", {speed}")).unwrap_or_default())?;
-            writeln!(out, "  archives are in {}", destination(app, job))?;
+            writeln!(out, "  archives are in {}", view.destination)?;
         }
         if totals.objects_decoded > 0 {
             let objects = count(totals.objects_decoded, "compressed object");
             writeln!(out, "  {objects}: the content is kept exactly, the container's own bytes are not")?;
         }
+        if let Some((report, backlog)) = &cleaned {
+            writeln!(out, "deleted {}: {}", count(report.sources_deleted, "source"), size(report.bytes_deleted))?;
+            clean::write_remainder(&mut out, report, backlog)?;
+        }
         out.flush()
     })();
     // A closed pipe must not turn a failure into a success.
-    if job.status == JobStatus::Succeeded {
+    if succeeded {
         printed?;
     }
-    Ok(exit_code(job.status == JobStatus::Succeeded))
+    Ok(exit_code(succeeded))
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use grep_matcher::{LineMatchKind, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use jiff::Timestamp;
 use logbale_task_io::Location;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 
@@ -106,6 +107,8 @@ pub struct Line<'a> {
     pub number: u64,
     /// Without its line feed.
     pub text: &'a [u8],
+    /// That of a selected line, if it is known and the search needs times.
+    pub time: Option<Timestamp>,
     /// If not, it is context.
     pub selected: bool,
     /// Whether it is the first line given of its object, and whether it follows the last line given.
@@ -117,8 +120,9 @@ pub struct Grep<F> {
     pattern: Pattern,
     emit: F,
     timeline: Timeline,
-    /// Where the records that the window takes lie in the text, and whether their times are unknown.
-    in_window: VecDeque<(Range<usize>, bool)>,
+    /// Where the records that the window takes lie in the text, and their times.
+    in_window: VecDeque<(Range<usize>, Option<i64>)>,
+    needs_times: bool,
     object: Option<Location>,
     /// The number of the next line, and of the last one that was given.
     number: u64,
@@ -133,8 +137,10 @@ pub struct Grep<F> {
 }
 
 impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
-    pub fn new(pattern: Pattern, window: Window, emit: F) -> Self {
+    /// With `wants_times`, selected lines have their times even if the window is unbounded.
+    pub fn new(pattern: Pattern, window: Window, wants_times: bool, emit: F) -> Self {
         Self {
+            needs_times: wants_times || window.is_bounded(),
             pattern,
             emit,
             timeline: Timeline::new(window),
@@ -157,6 +163,11 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
             object,
             number,
             text,
+            time: self
+                .in_window
+                .front()
+                .filter(|_| selected)
+                .and_then(|(_, time)| Timestamp::from_microsecond((*time)?).ok()),
             selected,
             opens_object: last.is_none(),
             adjoins: last == Some(number - 1),
@@ -196,7 +207,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
         while let Some(record) = self.timeline.scanner.next(text, more) {
             if self.timeline.takes(text, &record) {
                 let Range { start, end } = record.range;
-                self.in_window.push_back((start..end.max(start + 1), self.timeline.time.is_none()));
+                self.in_window.push_back((start..end.max(start + 1), self.timeline.time));
             }
         }
         self.timeline.scanner.position()
@@ -206,14 +217,14 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
     fn is_in_window(&mut self, line: &Range<usize>) -> bool {
         while self.in_window.pop_front_if(|(record, _)| record.end <= line.start).is_some() {}
         let record = self.in_window.front().filter(|(record, _)| record.start <= line.end);
-        self.of_unknown_time += u64::from(record.is_some_and(|&(_, unknown)| unknown));
+        self.of_unknown_time += u64::from(record.is_some_and(|(_, time)| time.is_none()));
         record.is_some()
     }
 }
 
 impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
     fn demands(&self) -> Demands {
-        let times = self.timeline.window.is_bounded();
+        let times = self.needs_times;
         Demands {
             need: self.pattern.need.clone(),
             records: times,
@@ -233,7 +244,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
     }
 
     fn read(&mut self, Text { bytes: text, more, history }: Text<'_>) -> io::Result<usize> {
-        let bounded = self.timeline.window.is_bounded();
+        let bounded = self.needs_times;
         let known = if bounded { self.find_window(text, more) } else { text.len() };
         let text = if more { &text[..memrchr(b'\n', &text[..known]).map_or(0, |end| end + 1)] } else { text };
         let (mut passed, mut from) = (0, 0);

@@ -18,7 +18,7 @@ use logbale_archive::Header;
 use logbale_task_io::Location;
 pub use records::{Hit, RecordSearch};
 pub use scan::Scanned;
-pub use window::{Window, parse_moment, zone_named};
+pub use window::{Window, zone_named};
 
 use need::Need;
 

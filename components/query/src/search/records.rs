@@ -42,7 +42,7 @@ pub struct RecordSearch<F> {
     /// The matches whose time was needed and is unknown.
     pub of_unknown_time: u64,
     /// The records that nest too deep to be searched to the bottom.
-    pub too_deep: u64,
+    too_deep: u64,
 }
 
 impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> RecordSearch<F> {
@@ -59,6 +59,12 @@ impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> RecordSearch<F> {
             of_unknown_time: 0,
             too_deep: 0,
         }
+    }
+
+    /// Why the results are incomplete, if that lies in the records.
+    pub fn complaint(&self) -> Option<String> {
+        let records = if self.too_deep == 1 { "record" } else { "records" };
+        (self.too_deep > 0).then(|| format!("{} {records} nested too deep to be searched to the bottom", self.too_deep))
     }
 }
 

@@ -4,9 +4,10 @@ use jiff::civil::Date;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Span, Timestamp, ZonedDateTime};
 use logbale_archive::events::{EventTime, Record, Scanner, TimeReader, Times};
+use logbale_task_io::DatasetName;
 
 use super::Source;
-use crate::{Error, Result};
+use crate::{Error, Query, Result};
 
 /// No zone is further than this from UTC, in microseconds.
 const FARTHEST_ZONE: i64 = 16 * 3_600_000_000;
@@ -27,7 +28,7 @@ pub fn zone_named(name: &str) -> Result<TimeZone> {
 }
 
 /// A date or time, in `zone` unless it has an offset; a span before now; a word for a day; or `@` and seconds since 1970.
-pub fn parse_moment(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+fn parse_moment(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     let now = ZonedDateTime::new(Timestamp::now(), zone.clone());
     let midnight = |day: Date| zone.to_timestamp(day.into()).ok();
     match text.trim() {
@@ -38,6 +39,24 @@ pub fn parse_moment(text: &str, zone: &TimeZone) -> Option<Timestamp> {
         text => (text.parse().ok())
             .or_else(|| zone.to_timestamp(text.parse().ok()?).ok())
             .or_else(|| Some(now.checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp())),
+    }
+}
+
+impl Query {
+    /// The window between two dates, times or spans before now, in the dataset's zone.
+    pub async fn window(&self, dataset: &DatasetName, since: Option<&str>, until: Option<&str>) -> Result<Window> {
+        const EXAMPLES: &str = "2026-01-02, \"2026-01-02 15:04\", 2026-01-02T15:04:05Z or 2h";
+        let zone = self.catalog.zone(dataset).await?.map_or(Ok(TimeZone::UTC), |name| zone_named(&name))?;
+        let moment = |name: &str, text: Option<&str>| {
+            let wrong = |text: &str| Error::Window(format!("{name} {text:?} is not a time; give one like {EXAMPLES}"));
+            text.map(|text| parse_moment(text, &zone).ok_or_else(|| wrong(text))).transpose()
+        };
+        match (moment("since", since)?, moment("until", until)?) {
+            (Some(since), Some(until)) if since >= until => {
+                Err(Error::Window(format!("no time is both since {since} and before {until}")))
+            }
+            (since, until) => Ok(Window { since, until, zone }),
+        }
     }
 }
 

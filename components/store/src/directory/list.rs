@@ -5,12 +5,12 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_runtime::blocking;
 use logbale_task_io::Key;
 
 use super::{Directory, is_absence, meta_of};
-use crate::{Error, Listed, PAGE, Result};
+use crate::{Error, Listed, PAGE, Pages, Result};
 
 /// A directory's entries are sorted this many at a time. Order helps compression; memory must not
 /// grow with the directory.
@@ -18,6 +18,8 @@ const SORTED_RUN: usize = 100_000;
 
 struct Level {
     key: Key,
+    /// What the names of the entries that are wanted start with.
+    names: Vec<u8>,
     unread: Option<ReadDir>,
     /// Last first.
     run: Vec<DirEntry>,
@@ -28,13 +30,15 @@ struct Walk {
     page: Vec<Listed>,
 }
 
-pub fn pages(store: &Directory, scope: &Key) -> BoxStream<'static, Result<Vec<Listed>>> {
+/// With `names`, it lists only inside `scope`, and there only the entries whose names start so.
+pub fn pages(store: &Directory, scope: &Key, names: Option<Vec<u8>>) -> Pages<'static> {
     let key = Key(scope.strip_suffix(b"/").unwrap_or(scope).to_vec());
     let path = store.path(&key);
     let start = move || {
         let (path, mut walk) = (path?, Walk { levels: Vec::new(), page: Vec::new() });
         match fs::symlink_metadata(&path) {
-            Ok(found) if found.is_dir() => walk.enter(key, fs::read_dir(path)?),
+            Ok(found) if found.is_dir() => walk.enter(key, fs::read_dir(path)?, names.unwrap_or_default()),
+            Ok(_) if names.is_some() => {}
             Ok(found) if found.is_file() => walk.page.push(Listed::Object(meta_of(key, &found))),
             Ok(found) => walk.page.push(Listed::Skipped { key, what: describe(found.file_type()) }),
             Err(error) if is_absence(&error) => {}
@@ -50,12 +54,14 @@ pub fn pages(store: &Directory, scope: &Key) -> BoxStream<'static, Result<Vec<Li
         };
         Some(blocking(move || (Ok(walk.next_page()), Some(Ok(walk)))).await)
     };
-    stream::once(async { blocking(start).await }).flat_map(move |walk| stream::unfold(Some(walk), next_page)).boxed()
+    let pages =
+        stream::once(async { blocking(start).await }).flat_map(move |walk| stream::unfold(Some(walk), next_page));
+    pages.try_filter(|page| std::future::ready(!page.is_empty())).boxed()
 }
 
 impl Walk {
-    fn enter(&mut self, key: Key, entries: ReadDir) {
-        self.levels.push(Level { key, unread: Some(entries), run: Vec::new() });
+    fn enter(&mut self, key: Key, entries: ReadDir, names: Vec<u8>) {
+        self.levels.push(Level { key, names, unread: Some(entries), run: Vec::new() });
     }
 
     fn next_page(&mut self) -> Vec<Listed> {
@@ -63,6 +69,7 @@ impl Walk {
             && let Some(level) = self.levels.last_mut()
         {
             let (key, outcome) = match level.next_entry() {
+                Ok(Some(entry)) if !entry.file_name().as_bytes().starts_with(&level.names) => continue,
                 Ok(Some(entry)) => {
                     let key = level.key.join(entry.file_name().as_bytes());
                     (key.clone(), self.visit(key, &entry))
@@ -79,7 +86,7 @@ impl Walk {
 
     fn visit(&mut self, key: Key, entry: &DirEntry) -> io::Result<()> {
         match entry.file_type()? {
-            kind if kind.is_dir() => self.enter(key, fs::read_dir(entry.path())?),
+            kind if kind.is_dir() => self.enter(key, fs::read_dir(entry.path())?, Vec::new()),
             kind if kind.is_file() => self.page.push(Listed::Object(meta_of(key, &entry.metadata()?))),
             kind => self.page.push(Listed::Skipped { key, what: describe(kind) }),
         }

@@ -2,6 +2,7 @@
 
 mod durability;
 mod list;
+mod remove;
 mod upload;
 
 use std::ffi::OsStr;
@@ -15,15 +16,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
 use logbale_runtime::blocking;
 use logbale_task_io::{Key, ObjectMeta};
 use rustix::fs::{Mode, OFlags};
 
-use crate::{Deletion, Error, Listed, Result, Store, Upload};
+use crate::{Deletion, Doomed, Error, Pages, Result, Store, Upload};
 use durability::Durability;
 pub use durability::{Disk, RealDisk};
-pub use upload::is_partial_file;
+use remove::Remover;
+pub use upload::{PARTIAL_SUFFIX, is_partial_file};
 
 #[derive(Clone)]
 pub struct Directory {
@@ -60,15 +61,6 @@ impl Directory {
             return Err(Error::other("the key cannot be a path"));
         }
         Ok(self.root.join(OsStr::from_bytes(key)))
-    }
-
-    fn remove(&self, path: PathBuf) -> Result<()> {
-        match fs::remove_file(&path) {
-            Ok(()) => self.durability.entry_changed(&path),
-            Err(error) if is_absence(&error) => {}
-            Err(error) => return Err(error.into()),
-        }
-        Ok(())
     }
 }
 
@@ -118,8 +110,12 @@ impl Store for Directory {
         true
     }
 
-    fn list(&self, scope: &Key) -> BoxStream<'_, Result<Vec<Listed>>> {
-        list::pages(self, scope)
+    fn list_prefix(&self, prefix: &Key, _: Option<&Key>) -> Pages<'_> {
+        list::pages(self, &prefix.parent(), Some(prefix.file_name().to_vec()))
+    }
+
+    fn list(&self, scope: &Key) -> Pages<'_> {
+        list::pages(self, scope, None)
     }
 
     async fn head(&self, key: &Key) -> Result<ObjectMeta> {
@@ -146,22 +142,23 @@ impl Store for Directory {
         blocking(move || durability.sync_directories()).await
     }
 
-    async fn delete(&self, keys: &[Key]) -> Vec<Deletion> {
-        let (store, keys) = (self.clone(), keys.to_vec());
+    async fn delete(&self, batch: &[Doomed]) -> Vec<Deletion> {
+        let (store, batch) = (self.clone(), batch.to_vec());
         blocking(move || {
-            let removals: Vec<_> = keys.iter().map(|key| store.remove(store.path(key)?)).collect();
+            let mut remover = Remover::new(&store.durability);
+            let removals: Vec<_> =
+                batch.iter().map(|doomed| remover.remove(&store.path(&doomed.key)?, doomed)).collect();
             let synced = store.durability.sync_directories();
-            let outcome = |removal: Result<()>| match removal.and(synced.clone()) {
-                Ok(()) => Deletion::Gone,
-                Err(error) => Deletion::Failed(error.message),
-            };
-            removals.into_iter().map(outcome).collect()
+            removals.into_iter().map(|removal| synced.clone().and(removal).into()).collect()
         })
         .await
     }
 
     async fn abort_uploads(&self, key: &Key) -> Result<()> {
-        let (store, partial) = (self.clone(), upload::partial_path(&self.path(key)?));
-        blocking(move || store.remove(partial)).await
+        let (store, partial, doomed) = (self.clone(), upload::partial_path(&self.path(key)?), Doomed::any(key.clone()));
+        match blocking(move || Remover::new(&store.durability).remove(&partial, &doomed)).await {
+            Err(error) if error.kind == crate::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
     }
 }

@@ -16,7 +16,7 @@ use rustix::fs::OFlags;
 use super::durability::Durability;
 use crate::{Error, Result, Upload};
 
-const PARTIAL_SUFFIX: &str = ".logbale-partial";
+pub const PARTIAL_SUFFIX: &str = ".logbale-partial";
 /// Smaller writes are held back, so that a small file takes one trip to a blocking thread.
 const HELD_BYTES: usize = 256 << 10;
 

@@ -8,30 +8,37 @@ use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
-use aws_sdk_s3::config::{Credentials, Region, ResponseChecksumValidation};
+use aws_sdk_s3::config::{Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_types::service_config::ServiceConfigKey;
 use logbale_runtime::Outages;
+use logbale_task_io::Service;
 use parking_lot::RwLock;
 use secrecy::ExposeSecret;
+use tokio::sync::OnceCell;
 
-use crate::{Error, ErrorKind, Result, StoreConfig};
+use super::delete::Guard;
+use crate::{Error, ErrorKind, Result, StoreConfig, quote, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// A server's own words are cut to this many characters.
-const MAX_QUOTED: usize = 300;
+const GCS_ENDPOINT: &str = "https://storage.googleapis.com";
 
 #[derive(Clone)]
 pub struct S3 {
     /// Replaced when the server says that the bucket is in another region.
     client: Arc<RwLock<Client>>,
     pub(super) bucket: String,
+    pub(super) service: Service,
+    /// Whether the server is AWS itself, which takes keys as they are and keeps delete conditions.
+    pub(super) is_aws: bool,
+    /// What the user says of the order of its listings.
+    pub(super) ordered_listing: Option<bool>,
+    pub(super) guard: Arc<OnceCell<Guard>>,
     pub(super) outages: Outages,
     /// How long a reply, or its next bytes, may take.
     pub(super) timeout: Duration,
 }
 
-/// The settings that the AWS CLI would use.
 pub async fn load_defaults() -> SdkConfig {
     aws_config::defaults(BehaviorVersion::v2026_12_14()).load().await
 }
@@ -67,11 +74,17 @@ impl S3 {
                 "config",
             ));
         }
-        builder.set_endpoint_url(config.endpoint.clone());
+        let is_gcs = config.service == Service::Gcs;
+        let endpoint = config.endpoint.clone().or_else(|| is_gcs.then(|| GCS_ENDPOINT.to_owned()));
+        builder.set_endpoint_url(endpoint.clone());
+        if is_gcs {
+            // GCS refuses the checksum that the SDK would put after a body.
+            builder.set_request_checksum_calculation(Some(RequestChecksumCalculation::WhenRequired));
+        }
         let builder = builder
             .behavior_version(BehaviorVersion::v2026_12_14())
             .region(region.unwrap_or(Region::from_static("us-east-1")))
-            .force_path_style(config.path_style.unwrap_or(config.endpoint.is_some()))
+            .force_path_style(config.path_style.unwrap_or(endpoint.is_some()))
             .retry_config(RetryConfig::disabled())
             .timeout_config(TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(timeout).build())
             // Some servers send the whole object's checksum with a range of it.
@@ -79,6 +92,10 @@ impl S3 {
         Self {
             client: Arc::new(RwLock::new(Client::from_conf(builder.build()))),
             bucket: bucket.to_owned(),
+            service: config.service,
+            is_aws: endpoint.is_none(),
+            ordered_listing: config.ordered_listing,
+            guard: Arc::default(),
             outages,
             timeout,
         }
@@ -104,17 +121,20 @@ impl S3 {
     }
 
     pub(super) fn unavailable(&self, cause: &str) -> Error {
-        Error::new(ErrorKind::Unavailable, format!("no answer from s3://{}: {cause}", self.bucket))
+        Error::new(
+            ErrorKind::Unavailable,
+            format!("no answer from {}://{}: {cause}", self.service.scheme(), self.bucket),
+        )
     }
 
     pub(super) fn faulty(&self, cause: &str) -> Error {
-        Error::new(ErrorKind::Faulty, format!("s3://{} fails: {cause}", self.bucket))
+        Error::new(ErrorKind::Faulty, format!("{}://{} fails: {cause}", self.service.scheme(), self.bucket))
     }
 
     pub(super) fn explain<E: ProvideErrorMetadata + StdError + 'static>(&self, error: SdkError<E>) -> Error {
         let Some(reply) = error.raw_response() else {
             let mut causes = std::iter::successors(Some(&error as &dyn StdError), |cause| (*cause).source());
-            let cause = quote(&causes.clone().last().map(ToString::to_string).unwrap_or_default());
+            let cause = root_cause(&error);
             return match &error {
                 _ if causes.any(|cause| cause.to_string().contains("no credentials found")) => Error::new(
                     ErrorKind::Denied,
@@ -131,24 +151,38 @@ impl S3 {
         {
             return self.unavailable(&format!("the bucket is in {}", quote(region)));
         }
-        let said = match (error.code(), error.message()) {
+        self.refusal(status, error.code(), error.message())
+    }
+
+    /// What a reply, or one key's part of a reply, means.
+    pub(super) fn refusal(&self, status: u16, code: Option<&str>, message: Option<&str>) -> Error {
+        let said = match (code, message) {
             (Some(code), Some(message)) => quote(&format!("{code}: {message}")),
             (Some(code), None) => quote(code),
             _ => format!("HTTP status {status}"),
         };
-        match (status, error.code().unwrap_or_default()) {
+        match (status, code.unwrap_or_default()) {
             (_, "NoSuchBucket") => Error::other(format!("the bucket {} does not exist", self.bucket)),
             (_, "InvalidObjectState") => Error::new(ErrorKind::Cold, "it is in cold storage; restore it first"),
-            (_, "ExpiredToken" | "TokenRefreshRequired" | "RequestTimeout" | "IncompleteBody" | "BadDigest") => {
-                self.unavailable(&said)
+            (
+                _,
+                "ExpiredToken"
+                | "TokenRefreshRequired"
+                | "RequestTimeTooSkewed"
+                | "RequestTimeout"
+                | "IncompleteBody"
+                | "BadDigest",
+            ) => self.unavailable(&said),
+            (429 | 503, _) | (_, "SlowDown" | "ServiceUnavailable") => {
+                Error { kind: ErrorKind::Throttled, ..self.unavailable(&said) }
             }
-            (404, _) => Error::not_found(),
-            (412, _) => Error::changed(),
+            (404, _) | (_, "NoSuchKey" | "NoSuchVersion") => Error::not_found(),
+            (412, _) | (_, "PreconditionFailed") => Error::changed(),
             (416, _) => Error::too_short(),
-            (401 | 403, _) => Error::new(ErrorKind::Denied, format!("access is denied ({said})")),
-            (500, _) => self.faulty(&said),
+            (401 | 403, _) | (_, "AccessDenied") => Error::new(ErrorKind::Denied, format!("access is denied ({said})")),
+            (500, _) | (_, "InternalError") => self.faulty(&said),
             // A 200 can carry an error, or be cut short.
-            (200..300 | 408 | 429 | 502..=504, _) => self.unavailable(&said),
+            (200..300 | 408 | 502 | 504, _) => self.unavailable(&said),
             _ => Error::other(said),
         }
     }
@@ -162,8 +196,4 @@ impl S3 {
         }
         moved
     }
-}
-
-fn quote(text: &str) -> String {
-    text.chars().take(MAX_QUOTED).map(|character| if character.is_control() { ' ' } else { character }).collect()
 }

@@ -1,6 +1,7 @@
 //! A store over an S3 bucket, or a bucket on a server that speaks S3.
 
 mod client;
+mod delete;
 mod list;
 mod upload;
 
@@ -11,21 +12,14 @@ use std::time::Instant;
 use async_trait::async_trait;
 use aws_sdk_s3::primitives::DateTime;
 use bytes::Bytes;
-use futures::stream::{self, BoxStream, StreamExt};
-use logbale_task_io::{Key, ObjectMeta};
+use logbale_task_io::{Key, ObjectMeta, Service};
 
-use crate::{Deletion, Error, ErrorKind, Listed, Result, Store, Upload};
+use crate::parts::PartUpload;
+use crate::{
+    Deletion, Doomed, Error, ErrorKind, PAGE, Pages, Result, Store, Upload, check_reply, lister, read_nothing, text_of,
+    version_of,
+};
 pub use client::{S3, default_endpoint, load_defaults};
-
-const CONCURRENT_DELETES: usize = 16;
-
-fn text_of(key: &Key) -> Result<&str> {
-    str::from_utf8(key).map_err(|_| Error::other("S3 keys must be UTF-8"))
-}
-
-fn version_of(etag: &str) -> &str {
-    etag.trim_matches('"')
-}
 
 fn meta_of(key: Key, etag: Option<&str>, size: Option<i64>, modified: Option<&DateTime>) -> Result<ObjectMeta> {
     let (Some(etag), Some(Ok(size))) = (etag, size.map(u64::try_from)) else {
@@ -41,16 +35,8 @@ impl S3 {
         let request = request.range(format!("bytes={}-{}", range.start, range.end - 1));
         let request = request.set_if_match(version.map(|version| format!("\"{version}\"")));
         let mut reply = request.send().await.map_err(|error| self.explain(error))?;
-        // Some servers ignore the condition.
-        if version.is_some_and(|version| reply.e_tag().is_some_and(|etag| version_of(etag) != version)) {
-            return Err(Error::changed());
-        }
+        check_reply(reply.e_tag(), version, reply.content_length().map(|sent| sent as u64), range)?;
         let len = (range.end - range.start) as usize;
-        match reply.content_length().map(|sent| sent as usize) {
-            Some(sent) if sent < len => return Err(Error::too_short()),
-            Some(sent) if sent > len => return Err(Error::other("the server ignores byte ranges")),
-            _ => {}
-        }
         let mut bytes = Vec::with_capacity(len);
         while bytes.len() < len {
             match tokio::time::timeout(self.timeout, reply.body.next()).await {
@@ -67,24 +53,12 @@ impl S3 {
         let answers = self.client().list_objects_v2().bucket(&self.bucket).prefix(key).max_keys(1).send().await.is_ok();
         if answers { Error::other(error.message) } else { error }
     }
-
-    /// Some servers take `a//b` for `a/b` in a batch, so each key goes in a request of its own.
-    async fn delete_one(&self, key: Key) -> Deletion {
-        let deleted = async {
-            let key = text_of(&key)?;
-            self.call(|client| client.delete_object().bucket(&self.bucket).key(key).send()).await
-        };
-        match deleted.await {
-            Err(error) if error.kind != ErrorKind::NotFound => Deletion::Failed(error.message),
-            _ => Deletion::Gone,
-        }
-    }
 }
 
 #[async_trait]
 impl Store for S3 {
-    fn list(&self, scope: &Key) -> BoxStream<'_, Result<Vec<Listed>>> {
-        list::pages(self, scope.clone())
+    fn list_prefix(&self, prefix: &Key, after: Option<&Key>) -> Pages<'_> {
+        lister::pages(self.clone(), prefix, after)
     }
 
     async fn head(&self, key: &Key) -> Result<ObjectMeta> {
@@ -95,12 +69,7 @@ impl Store for S3 {
 
     async fn read(&self, key: &Key, version: Option<&str>, range: Range<u64>) -> Result<Bytes> {
         if range.is_empty() {
-            let found = self.head(key).await?;
-            return if version.is_some_and(|version| version != found.version) {
-                Err(Error::changed())
-            } else {
-                Ok(Bytes::new())
-            };
+            return read_nothing(self, key, version).await;
         }
         let (key, faulty_since) = (text_of(key)?, OnceLock::new());
         let read = || async {
@@ -118,15 +87,27 @@ impl Store for S3 {
     }
 
     fn upload(&self, key: &Key, _: Option<i64>) -> Box<dyn Upload> {
-        Box::new(upload::S3Upload::new(self.clone(), key.clone()))
+        Box::new(PartUpload::new(self.clone(), key.clone()))
     }
 
     async fn sync(&self) -> Result<()> {
         Ok(())
     }
 
-    async fn delete(&self, keys: &[Key]) -> Vec<Deletion> {
-        stream::iter(keys.to_vec()).map(|key| self.delete_one(key)).buffered(CONCURRENT_DELETES).collect().await
+    async fn delete(&self, batch: &[Doomed]) -> Vec<Deletion> {
+        self.delete_batch(batch).await
+    }
+
+    fn batch_size(&self) -> usize {
+        if self.service == Service::Gcs { delete::SINGLES } else { PAGE }
+    }
+
+    async fn guards_deletes(&self, directory: &Key) -> Result<bool> {
+        Ok(*self.guard.get_or_try_init(|| self.find_guard(directory)).await? != delete::Guard::None)
+    }
+
+    fn guards_for_free(&self) -> bool {
+        false
     }
 
     async fn abort_uploads(&self, key: &Key) -> Result<()> {

@@ -1,0 +1,72 @@
+//! Which process runs which job.
+
+use logbale_task_io::JobId;
+
+use crate::sql::{Row, sql};
+use crate::{Catalog, Job, Owner, Result};
+
+fn read_id(row: &mut Row) -> Result<JobId> {
+    row.get().map(JobId)
+}
+
+impl Catalog {
+    /// Whether `job` has no living owner.
+    pub async fn is_abandoned(&self, job: &Job) -> Result<bool> {
+        match job.owner {
+            Some(owner) => Ok(!self.is_alive(owner).await?),
+            None => Ok(true),
+        }
+    }
+
+    /// Takes an unfinished job unless another living process has it, and says whether this one has it now.
+    pub async fn adopt_if_abandoned(&self, id: JobId) -> Result<bool> {
+        let (own, seen) = (self.enlist().await?, self.job(id).await?);
+        if seen.owner == Some(own) || !self.is_abandoned(&seen).await? {
+            return Ok(seen.owner == Some(own));
+        }
+        let adopt = "UPDATE jobs SET owner = ? WHERE id = ? AND owner IN ('', ?, ?)";
+        Ok(self.write(|| sql!(adopt, own, id, own, seen.owner.unwrap_or(own))).await? == 1)
+    }
+
+    /// Leaves this process's jobs for any coordinator to take.
+    pub async fn disown_all(&self) -> Result<()> {
+        let owner = self.enlist().await?;
+        self.write(|| sql!("UPDATE jobs SET owner = '' WHERE owner = ?", owner)).await.map(drop)
+    }
+
+    /// Frees the jobs of dead owners, and takes those of them that have an attempt. Gives all of this
+    /// process's jobs, each with whether it has an attempt, those first.
+    pub async fn recover_jobs(&self) -> Result<Vec<(JobId, bool)>> {
+        let own = self.enlist().await?;
+        for owner in self.read(|| sql!("SELECT DISTINCT owner FROM jobs WHERE owner > ''"), Row::parse::<Owner>).await?
+        {
+            if !self.is_alive(owner).await? {
+                self.write(|| sql!("UPDATE jobs SET owner = '' WHERE owner = ?", owner)).await?;
+            }
+        }
+        let attempted = "SELECT id FROM jobs WHERE attempt_key > '' AND COALESCE(owner, '-') = ''";
+        for id in self.read(|| sql!(attempted), read_id).await? {
+            self.adopt_if_abandoned(id).await?;
+        }
+        let select =
+            "SELECT id, CASE WHEN attempt_key IS NULL THEN 0 ELSE 1 END FROM jobs WHERE owner = ? ORDER BY 2 DESC, id";
+        self.read(|| sql!(select, own), |row| Ok((read_id(row)?, row.flag()?))).await
+    }
+
+    /// Takes up to `limit` of the oldest jobs that have no owner.
+    pub async fn adopt_free_jobs(&self, limit: usize) -> Result<Vec<JobId>> {
+        let (own, free) =
+            (self.enlist().await?, || sql!("SELECT id FROM jobs WHERE owner = '' ORDER BY id LIMIT ?", limit));
+        if limit == 0 || self.read(free, read_id).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.transact(|mut tx| async {
+            let ids = tx.all(free(), read_id).await?;
+            if !ids.is_empty() {
+                tx.run(sql!("UPDATE jobs SET owner = ? WHERE id IN", own).list(ids.iter().copied())).await?;
+            }
+            tx.commit(ids)
+        })
+        .await
+    }
+}

@@ -1,0 +1,198 @@
+//! Retention, legal holds and the deletion of datasets. Each turns archives into tombstones, or back.
+
+use std::time::Duration;
+
+use logbale_task_io::{DatasetName, Location};
+
+use crate::published::{read_archive, select_archives};
+use crate::sql::{BATCH, Row, Sql, sql};
+use crate::transaction::Tx;
+use crate::{Archive, Catalog, Dataset, Error, Result};
+
+const PAST_RETENTION: &str = "it was past its retention";
+const DATASET_DELETED: &str = "its dataset was deleted";
+/// Each archive has up to 20,000 rows to change.
+const EXPIRED_AT_ONCE: usize = 16;
+
+/// Selects the dataset's live archives that were published at least `age` ago. Event times play no part.
+fn older_than(select: Sql, dataset: &DatasetName, age: Duration) -> Sql {
+    let condition = "AND a.state IN ('published', 'marked') AND a.dataset_id = (SELECT id FROM datasets WHERE name = ?)
+        AND a.published_ms <= <now> - ?";
+    select.and(condition, [dataset.into(), age.into()])
+}
+
+impl Catalog {
+    /// A page of the archives, with ids above `after`, that keeping the dataset for `retain` would expire now.
+    pub async fn expiring(&self, dataset: &DatasetName, retain: Duration, after: i64) -> Result<Vec<Archive>> {
+        let page = || {
+            older_than(select_archives(), dataset, retain).and("AND a.id > ? ORDER BY a.id LIMIT ?", row![after, BATCH])
+        };
+        self.read(page, read_archive).await
+    }
+
+    /// Whether going over to `retain` lowers a limit that the dataset has, or would expire something now.
+    pub async fn shortens(&self, dataset: &Dataset, retain: Duration) -> Result<bool> {
+        match dataset.retain {
+            Some(before) => Ok(retain < before),
+            None => Ok(!self.expiring(&dataset.name, retain, 0).await?.is_empty()),
+        }
+    }
+
+    /// How many archives, and objects in them, keeping the dataset for `retain` would expire now.
+    pub async fn count_expiring(&self, dataset: &DatasetName, retain: Duration) -> Result<(u64, u64)> {
+        let select = "SELECT COUNT(*), CAST(COALESCE(SUM(a.placed_count), 0) AS <integer>) FROM archives a WHERE 1 = 1";
+        let counts =
+            self.read(|| older_than(sql!(select), dataset, retain), |row| Ok((row.count()?, row.count()?))).await?;
+        Ok(counts.first().copied().unwrap_or_default())
+    }
+
+    /// Changes the settings that are given. A `retain` of `Some(None)` keeps archives for ever. Expired ones
+    /// whose deletes are unsent come back if they are now to be kept.
+    pub async fn set_dataset(
+        &self,
+        dataset: &DatasetName,
+        zone: Option<&str>,
+        retain: Option<Option<Duration>>,
+        grace: Option<Duration>,
+    ) -> Result<()> {
+        let millis = |span: Option<Duration>| span.map(|span| span.as_millis() as i64);
+        self.transact(|mut tx| async {
+            let set = "UPDATE datasets SET zone = COALESCE(?, zone), grace_ms = COALESCE(?, grace_ms) WHERE name = ?";
+            tx.run(sql!(set, zone.map(str::to_owned), millis(grace), dataset)).await?;
+            if let Some(retain) = retain {
+                tx.run(sql!("UPDATE datasets SET retain_ms = ? WHERE name = ?", millis(retain), dataset)).await?;
+                tx.revive(dataset, retain).await?;
+            }
+            tx.commit(())
+        })
+        .await
+    }
+
+    /// Puts a dataset under a legal hold for `reason`, or releases it. A hold brings back what has expired and is still there.
+    pub async fn set_hold(&self, dataset: &DatasetName, reason: Option<&str>) -> Result<()> {
+        self.transact(|mut tx| async {
+            let set =
+                sql!("UPDATE datasets SET hold_reason = ? WHERE name = ?", reason.map(crate::sql::storable), dataset);
+            if tx.run(set).await? == 0 {
+                return Err(Error::NoSuchDataset(dataset.clone()));
+            }
+            if reason.is_some() {
+                tx.revive(dataset, None).await?;
+            }
+            tx.commit(())
+        })
+        .await
+    }
+
+    /// Expires the archives that are past their dataset's retention, and gives how many.
+    pub async fn expire_archives(&self) -> Result<u64> {
+        let limited = || sql!("SELECT name FROM datasets WHERE retain_ms IS NOT NULL AND hold_reason IS NULL");
+        let mut total = 0;
+        for dataset in &self.read(limited, Row::parse::<DatasetName>).await? {
+            let expire_some = |mut tx: Tx| async {
+                let retain = sql!("SELECT retain_ms FROM datasets WHERE name = ? AND hold_reason IS NULL", dataset);
+                let Some(retain) = tx.number(retain).await? else {
+                    return Ok(0);
+                };
+                let old = older_than(
+                    sql!("SELECT a.id FROM archives a WHERE 1 = 1"),
+                    dataset,
+                    Duration::from_millis(retain as u64),
+                );
+                let old = tx.all(old.and("LIMIT ?", row![EXPIRED_AT_ONCE]), Row::get).await?;
+                tx.expire(&old, PAST_RETENTION).await?;
+                tx.commit(old.len() as u64)
+            };
+            while let expired @ 1.. = self.transact(expire_some).await? {
+                total += expired;
+            }
+        }
+        Ok(total)
+    }
+
+    /// Expires all of a dataset's archives, and forgets its objects and settings. It refuses one that is held or in use.
+    pub async fn delete_dataset(&self, dataset: &DatasetName) -> Result<()> {
+        self.transact(|mut tx| async {
+            let in_use = |why: String| Err(Error::DatasetInUse { dataset: dataset.clone(), why });
+            if tx
+                .number(sql!("SELECT 1 FROM datasets WHERE name = ? AND hold_reason IS NOT NULL", dataset))
+                .await?
+                .is_some()
+            {
+                return in_use("it is under a legal hold".to_owned());
+            }
+            let busy = sql!("SELECT MIN(id) FROM jobs WHERE status IN ('pending', 'running') AND dataset = ?", dataset);
+            if let Some(job) = tx.number(busy).await? {
+                return in_use(format!("its job {job} is unfinished"));
+            }
+            if let Some(source) =
+                tx.sources().await?.iter().find(|source| source.config.job.dataset == dataset.as_str())
+            {
+                return in_use(format!("the source {} feeds it", source.id));
+            }
+            let Some(id) = tx.number(sql!("SELECT id FROM datasets WHERE name = ?", dataset)).await? else {
+                return Err(Error::NoSuchDataset(dataset.clone()));
+            };
+            let live = sql!("SELECT id FROM archives WHERE dataset_id = ? AND state IN ('published', 'marked')", id);
+            let live: Vec<i64> = tx.all(live, Row::get).await?;
+            for forget in [
+                "DELETE FROM placements WHERE dataset_id = ?",
+                "DELETE FROM fields WHERE dataset_id = ?",
+                "DELETE FROM tombstones WHERE dataset_id = ? AND kind = 'source'",
+                "UPDATE datasets SET deleted = 1, retain_ms = NULL, zone = NULL WHERE id = ?",
+            ] {
+                tx.run(sql!(forget, id)).await?;
+            }
+            tx.run(sql!("UPDATE tombstones SET reason = ? WHERE dataset_id = ?", DATASET_DELETED, id)).await?;
+            tx.expire(&live, DATASET_DELETED).await?;
+            tx.commit(())
+        })
+        .await
+    }
+
+    /// Each directory that has had archives, with its dataset if that is under a legal hold.
+    pub async fn archive_directories(&self) -> Result<Vec<(Location, Option<DatasetName>)>> {
+        let select = "SELECT s.name, r.object_key, CASE WHEN d.hold_reason IS NOT NULL THEN d.name END
+            FROM directories r JOIN datasets d ON d.id = r.dataset_id JOIN stores s ON s.id = r.store_id";
+        self.read(|| sql!(select), |row| Ok((row.location()?, row.optional()?))).await
+    }
+}
+
+impl Tx {
+    /// Hides archives from new searches, and gives each a tombstone that is due after its dataset's grace period.
+    async fn expire(&mut self, archives: &[i64], reason: &str) -> Result<()> {
+        let insert =
+            "INSERT INTO tombstones (id, kind, store_id, object_key, reason, size, dataset_id, archive_id, due_ms)
+            SELECT ?, 'marker', a.store_id, a.object_key, ?, a.size, d.id, a.id, <now> + d.grace_ms
+            FROM archives a JOIN datasets d ON d.id = a.dataset_id WHERE a.id = ?";
+        for (&archive, id) in archives.iter().zip(self.tombstone_ids(archives.len()).await?..) {
+            self.run(sql!(insert, id, reason, archive)).await?;
+            self.set_expired(archive, true).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes back the unsent tombstones that retention gave to archives younger than `retain`.
+    async fn revive(&mut self, dataset: &DatasetName, retain: Option<Duration>) -> Result<()> {
+        let select = "SELECT t.id, a.id FROM tombstones t JOIN archives a ON a.id = t.archive_id
+            WHERE t.object_id = 0 AND t.kind = 'marker' AND t.sent = 0 AND t.reason = ?
+                AND t.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.published_ms > <now> - ?";
+        let select = sql!(select, PAST_RETENTION, dataset, retain.unwrap_or(Duration::MAX));
+        for (tombstone, archive) in self.all(select, |row| Ok((row.get::<i64>()?, row.get()?))).await? {
+            self.run(sql!("DELETE FROM tombstones WHERE id = ?", tombstone)).await?;
+            self.set_expired(archive, false).await?;
+        }
+        Ok(())
+    }
+
+    /// One that comes back counts as unmarked, since it may have expired before it had its marker.
+    async fn set_expired(&mut self, archive: i64, expired: bool) -> Result<()> {
+        self.run(sql!(
+            "UPDATE archives SET state = ? WHERE id = ?",
+            if expired { "expired" } else { "published" },
+            archive
+        ))
+        .await?;
+        self.run(sql!("UPDATE placements SET expired = ? WHERE archive_id = ?", expired, archive)).await.map(drop)
+    }
+}

@@ -1,0 +1,225 @@
+//! Tombstones, each of which authorises deleting one stored thing, and the record of those deletes.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use logbale_task_io::{DatasetName, Key, Location, ObjectId, StoreRef};
+
+use crate::sql::{Row, Sql, sql};
+use crate::transaction::Tx;
+use crate::{Catalog, Result};
+
+named_enum! {
+    /// What a tombstone is for. They drain in this order.
+    TombstoneKind {
+        /// An archive that was never published, or half of one.
+        Leftover = "leftover",
+        Source = "source",
+        /// An expired archive's marker. Once that is gone, the tombstone is the archive's.
+        Marker = "marker",
+        Archive = "archive",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Tombstone {
+    pub id: i64,
+    /// For a marker, this is its archive's.
+    pub key: Key,
+    pub reason: String,
+    pub size: u64,
+    /// These three are a source's.
+    pub object: ObjectId,
+    pub archive: i64,
+    pub write_once: bool,
+}
+
+/// The tombstones of one kind in one store.
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub store: StoreRef,
+    pub kind: TombstoneKind,
+}
+
+/// How many tombstones there are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    pub due: u64,
+    /// In a grace period, or for a file that has not been quiet for long enough.
+    pub waiting: u64,
+    pub held: u64,
+    /// How long it is until the first of those that wait is due.
+    pub next_due: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeletionRecord {
+    pub id: i64,
+    pub kind: TombstoneKind,
+    pub location: Location,
+    pub reason: String,
+    pub size: u64,
+    pub dataset: DatasetName,
+    pub deleted_ms: i64,
+}
+
+const HELD: &str = "dataset_id IN (SELECT id FROM datasets WHERE hold_reason IS NOT NULL)";
+
+fn ids(batch: &[&Tombstone]) -> impl Iterator<Item = i64> {
+    batch.iter().map(|tombstone| tombstone.id)
+}
+
+fn due(select: Sql) -> Sql {
+    select.and("AND due_ms <= <now> AND NOT", []).and(HELD, [])
+}
+
+impl Catalog {
+    /// The queues that have a tombstone, by store.
+    pub async fn queues(&self) -> Result<Vec<Queue>> {
+        let select = "SELECT s.name, q.kind FROM (SELECT DISTINCT store_id, kind FROM tombstones) q
+            JOIN stores s ON s.id = q.store_id ORDER BY s.name";
+        self.read(|| sql!(select), |row| Ok(Queue { store: row.store()?, kind: row.parse()? })).await
+    }
+
+    /// Up to `limit` of a queue's tombstones whose ids are above `after`, and that are due and not held.
+    pub async fn due_tombstones(&self, queue: &Queue, after: i64, limit: usize) -> Result<Vec<Tombstone>> {
+        let select = "SELECT id, object_key, reason, size, object_id, archive_id, write_once FROM tombstones
+            WHERE store_id = (SELECT id FROM stores WHERE name = ?) AND kind = ? AND id > ?";
+        let select =
+            || due(sql!(select, &queue.store, queue.kind.as_str(), after)).and("ORDER BY id LIMIT ?", [limit.into()]);
+        let read = |row: &mut Row| {
+            let (id, key, reason, size) = (row.get()?, Key(row.get()?), row.get()?, row.count()?);
+            Ok(Tombstone {
+                id,
+                key,
+                reason,
+                size,
+                object: ObjectId(row.get()?),
+                archive: row.get()?,
+                write_once: row.flag()?,
+            })
+        };
+        self.read(select, read).await
+    }
+
+    /// Gives the ids of those that may be sent now, and records that they are about to be. A hold that comes
+    /// after this is too late for them. A source's tombstone is dropped if its archive no longer holds it.
+    pub async fn authorise(&self, batch: &[&Tombstone]) -> Result<HashSet<i64>> {
+        if batch.is_empty() {
+            return Ok(HashSet::new());
+        }
+        self.transact(|mut tx| async {
+            let void = "DELETE FROM tombstones WHERE object_id <> 0 AND NOT EXISTS (SELECT 1 FROM placements p
+                WHERE p.dataset_id = tombstones.dataset_id AND p.object_id = tombstones.object_id
+                    AND p.archive_id = tombstones.archive_id AND p.expired = 0) AND id IN";
+            tx.run(sql!(void).list(ids(batch))).await?;
+            tx.run(due(sql!("UPDATE tombstones SET sent = 1 WHERE id IN").list(ids(batch)))).await?;
+            let authorised =
+                tx.all(due(sql!("SELECT id FROM tombstones WHERE id IN").list(ids(batch))), Row::get).await?;
+            tx.commit(authorised.into_iter().collect())
+        })
+        .await
+    }
+
+    /// Retires tombstones of `kind` whose keys the store has confirmed as `gone`, or as changed and so `spared`.
+    pub async fn retire(&self, kind: TombstoneKind, gone: &[&Tombstone], spared: &[&Tombstone]) -> Result<()> {
+        if gone.is_empty() && spared.is_empty() {
+            return Ok(());
+        }
+        self.transact(|mut tx| async {
+            if !gone.is_empty() {
+                tx.note_gone(kind, gone).await?;
+            }
+            let drop = sql!("DELETE FROM tombstones WHERE kind = ? AND id IN", kind.as_str());
+            tx.run(drop.list(ids(gone).chain(ids(spared)))).await?;
+            tx.commit(())
+        })
+        .await
+    }
+
+    pub async fn backlog(&self) -> Result<Backlog> {
+        let select = || {
+            sql!("SELECT standing, COUNT(*), MIN(due_ms) - <now> FROM (SELECT due_ms, CASE WHEN").and(HELD, []).and(
+                "THEN 2 WHEN due_ms > <now> THEN 1 ELSE 0 END AS standing FROM tombstones) t GROUP BY standing",
+                [],
+            )
+        };
+        let mut backlog = Backlog::default();
+        for (standing, count, wait) in
+            self.read(select, |row| Ok((row.count()?, row.count()?, row.get::<i64>()?))).await?
+        {
+            match standing {
+                0 => backlog.due = count,
+                1 => (backlog.waiting, backlog.next_due) = (count, Some(Duration::from_millis(wait.max(0) as u64))),
+                _ => backlog.held = count,
+            }
+        }
+        Ok(backlog)
+    }
+
+    /// Up to `limit` records of deleted archives and sources, newest first.
+    pub async fn deletions(
+        &self,
+        dataset: Option<&DatasetName>,
+        before: Option<&DeletionRecord>,
+        limit: usize,
+    ) -> Result<Vec<DeletionRecord>> {
+        let select = "SELECT r.id, r.kind, s.name, r.object_key, r.reason, r.size, d.name, r.deleted_ms
+            FROM deletions r CROSS JOIN stores s CROSS JOIN datasets d WHERE s.id = r.store_id AND d.id = r.dataset_id
+                AND r.deleted_ms <= ? AND (r.deleted_ms < ? OR r.id < ?) AND ? IN ('', d.name)
+            ORDER BY r.deleted_ms DESC, r.id DESC LIMIT ?";
+        let (time, id) = before.map_or((i64::MAX, 0), |record| (record.deleted_ms, record.id));
+        let read = |row: &mut Row| {
+            let (id, kind, location, reason) = (row.get()?, row.parse()?, row.location()?, row.get()?);
+            Ok(DeletionRecord {
+                id,
+                kind,
+                location,
+                reason,
+                size: row.count()?,
+                dataset: row.parse()?,
+                deleted_ms: row.get()?,
+            })
+        };
+        self.read(|| sql!(select, time, time, id, dataset.map_or("", DatasetName::as_str), limit), read).await
+    }
+}
+
+impl Tx {
+    /// The first of `count` ids in a row for new tombstones.
+    pub async fn tombstone_ids(&mut self, count: usize) -> Result<i64> {
+        let first = self.next_id("SELECT last_tombstone FROM counters").await?;
+        self.run(sql!("UPDATE counters SET last_tombstone = last_tombstone + ?", count)).await.map(|_| first)
+    }
+
+    async fn note_gone(&mut self, kind: TombstoneKind, gone: &[&Tombstone]) -> Result<()> {
+        let record = "INSERT INTO deletions (id, kind, store_id, object_key, reason, size, dataset_id, deleted_ms)
+            SELECT id, kind, store_id, object_key, reason, size, dataset_id, <now> FROM tombstones WHERE id IN";
+        match kind {
+            TombstoneKind::Leftover => return Ok(()),
+            TombstoneKind::Marker => {
+                return self
+                    .run(sql!("UPDATE tombstones SET kind = 'archive' WHERE id IN").list(ids(gone)))
+                    .await
+                    .map(drop);
+            }
+            TombstoneKind::Archive => {
+                let archives = gone.iter().map(|tombstone| tombstone.archive);
+                self.run(
+                    sql!("UPDATE archives SET state = 'deleted' WHERE state = 'expired' AND id IN").list(archives),
+                )
+                .await?;
+            }
+            TombstoneKind::Source => {
+                let by_job = sql!("SELECT job_id, COUNT(*) FROM tombstones WHERE id IN")
+                    .list(ids(gone))
+                    .and("GROUP BY job_id", []);
+                for (job, count) in self.all(by_job, |row| Ok((row.get::<i64>()?, row.count()?))).await? {
+                    self.run(sql!("UPDATE jobs SET sources_deleted = sources_deleted + ? WHERE id = ?", count, job))
+                        .await?;
+                }
+            }
+        }
+        self.run(sql!(record).list(ids(gone))).await.map(drop)
+    }
+}

@@ -1,0 +1,147 @@
+//! Decides which archived sources may go: once when their job ends, and again as each delete is sent.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, SystemTime};
+
+use logbale_catalog::{ArchivedObject, Result, SpentGroup, Tombstone};
+use logbale_query::hash_of;
+use logbale_runtime::blocking;
+use logbale_store::{Deletion, Doomed, ErrorKind, Store};
+use logbale_task_io::{Filter, JobConfig, JobId, ObjectId, SourceCleanup, StoreRef};
+use parking_lot::Mutex;
+
+use crate::open_files::OpenFiles;
+use crate::queue::Verdict;
+use crate::{Cleaner, Report};
+
+/// How much longer `object` must stay as it is.
+fn wait_for(object: &ArchivedObject, terms: SourceCleanup) -> Duration {
+    let modified = SystemTime::UNIX_EPOCH + Duration::from_nanos(object.meta.modified_ns.max(0) as u64);
+    match object.store {
+        StoreRef::Local => terms.quiet_for.saturating_sub(modified.elapsed().unwrap_or_default()),
+        _ => Duration::ZERO,
+    }
+}
+
+impl Cleaner {
+    /// Reads back the archives of ended jobs' sources, and gives a tombstone to each source that is sound there.
+    pub(crate) async fn condemn_sources(&self, report: &Mutex<Report>) -> Result<()> {
+        let mut after = SpentGroup::default();
+        while let Some(group) = self.catalog.next_spent_group(after).await? {
+            after = group;
+            let job = self.catalog.job(JobId(group.job)).await?;
+            let terms = job.config.cleanup.unwrap_or_default();
+            let (objects, compressed): (Vec<_>, Vec<_>) =
+                (self.catalog.spent_sources(group, &job.config.dataset).await?)
+                    .into_iter()
+                    .partition(|object| terms.accept_recompression || object.source_hash == object.content_hash);
+            if let Some(sound) = self.read_back(group, objects, report).await? {
+                let waits: Vec<_> = sound.iter().map(|object| (object, wait_for(object, terms))).collect();
+                self.catalog.condemn_sources(group, &job, &waits).await?;
+                report.lock().sources_compressed += compressed.len() as u64;
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of `objects` that their archive gives back whole. `None` means that it is out of reach for now.
+    async fn read_back(
+        &self,
+        group: SpentGroup,
+        mut objects: Vec<ArchivedObject>,
+        report: &Mutex<Report>,
+    ) -> Result<Option<Vec<ArchivedObject>>> {
+        let Some(archive) = self.catalog.archive(group.archive).await?.filter(|_| !objects.is_empty()) else {
+            return Ok(Some(Vec::new()));
+        };
+        let location = archive.location.clone();
+        let look = async { self.query.stores.open(&location.store).await?.find(&location.key).await };
+        if let Err(error) = self.patiently(&location.store, report, look).await {
+            report.lock().fail(location, format!("it cannot be read back, so its sources stay: {error}"));
+            return Ok(None);
+        }
+        let verified =
+            self.query.verify_archive(archive, objects.iter().map(|object| object.ordinal).collect(), false).await?;
+        if let Some(fault) = &verified.fault {
+            report.lock().unsound.push(fault.to_string());
+            objects.clear();
+        }
+        Ok(Some(objects))
+    }
+
+    pub(crate) async fn judge_sources(
+        &self,
+        name: &StoreRef,
+        store: &dyn Store,
+        batch: &[Tombstone],
+        report: &Mutex<Report>,
+    ) -> Result<Vec<Verdict>> {
+        let objects = self.catalog.condemned_objects(batch).await?;
+        let needed = self.needed(&objects).await?;
+        let objects: HashMap<_, _> = objects.iter().map(|object| ((object.id, object.archive), object)).collect();
+        let guarded = match batch.iter().find(|tombstone| !tombstone.write_once) {
+            Some(first) => self.patiently(name, report, store.guards_deletes(&first.key.parent())).await,
+            None => Ok(true),
+        };
+        let open_files =
+            if *name == StoreRef::Local { blocking(OpenFiles::for_writing).await } else { OpenFiles::default() };
+        let mut verdicts = Vec::new();
+        for tombstone in batch {
+            let object = objects.get(&(tombstone.object, tombstone.archive));
+            verdicts.push(match (object, &guarded) {
+                // The dataset no longer holds it, so the tombstone is void.
+                (None, _) => Verdict::Settled(Deletion::Changed),
+                _ if needed.contains(&tombstone.object) => {
+                    report.lock().sources_needed += 1;
+                    Verdict::Wait
+                }
+                _ if open_files.has(&tombstone.key) => {
+                    report.lock().sources_open += 1;
+                    Verdict::Wait
+                }
+                (_, Ok(false)) if !tombstone.write_once => {
+                    Verdict::Settled(Deletion::Failed("its server ignores the conditions of deletes".to_owned()))
+                }
+                (_, Err(error)) if !tombstone.write_once => Verdict::Settled(Deletion::Failed(error.to_string())),
+                (Some(object), _) => last_look(store, object).await,
+            });
+        }
+        Ok(verdicts)
+    }
+
+    /// Those of `objects` that an unfinished job or a registered source has yet to archive into its own dataset.
+    async fn needed(&self, objects: &[ArchivedObject]) -> Result<HashSet<ObjectId>> {
+        let mut needed = HashSet::new();
+        if objects.is_empty() {
+            return Ok(needed);
+        }
+        let mut wishes: Vec<JobConfig> =
+            self.catalog.sources().await?.into_iter().map(|source| source.config.job).collect();
+        wishes.extend(self.catalog.unlisted_jobs().await?.into_iter().map(|job| job.config));
+        for wish in wishes {
+            let Some(Ok(filter)) = wish.selection().map(Filter::new) else { continue };
+            let selects = |object: &ArchivedObject| filter.selects(&object.store, &object.meta.key);
+            if objects.iter().any(selects) {
+                let lacking = self.catalog.lacking(&wish.dataset, objects).await?;
+                needed.extend(lacking.into_iter().filter(|object| selects(object)).map(|object| object.id));
+            }
+        }
+        for dataset in self.catalog.busy_datasets().await? {
+            let lacking = self.catalog.lacking(&dataset, objects).await?;
+            if !lacking.is_empty() {
+                needed.extend(self.catalog.listed_for(&dataset, &lacking).await?);
+            }
+        }
+        Ok(needed)
+    }
+}
+
+/// A local file's times can miss a write, so it is hashed again.
+async fn last_look(store: &dyn Store, object: &ArchivedObject) -> Verdict {
+    let hash = if store.is_local() { hash_of(store, &object.meta).await } else { Ok(object.source_hash) };
+    match hash {
+        Ok(hash) if hash != object.source_hash => Verdict::Settled(Deletion::Changed),
+        Err(error) if error.kind != ErrorKind::NotFound => Verdict::Settled(Err(error).into()),
+        _ => Verdict::Send(Doomed { key: object.meta.key.clone(), version: Some(object.meta.version.clone()) }),
+    }
+}

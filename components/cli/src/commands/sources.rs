@@ -1,0 +1,73 @@
+//! `logbale sources`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use logbale_catalog::{Catalog, Source};
+use logbale_ingest::Ingest;
+use logbale_server::views::SourceView;
+use logbale_task_io::{Key, Schedule};
+use tabwriter::TabWriter;
+
+use super::request::{self, PROBE_LIMIT};
+use crate::app::App;
+use crate::args::{AddSource, Format, Sources};
+use crate::output::{size, span, stdout, tell, write_json};
+
+pub async fn run(app: &App, command: Sources) -> Result<ExitCode> {
+    match command {
+        Sources::Add(args) => add(app, *args).await?,
+        Sources::List { .. } if !app.has_catalog() => {}
+        Sources::List { format } => {
+            let catalog = app.catalog().await?;
+            print(app, catalog, &catalog.sources().await?, format).await?
+        }
+        Sources::Remove { id } => app.catalog().await?.remove_source(id).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn add(app: &App, args: AddSource) -> Result<()> {
+    let defaults = Schedule::default();
+    let schedule = Schedule {
+        scan_every: args.scan_every.unwrap_or(defaults.scan_every),
+        rescan_every: args.rescan_every.unwrap_or(defaults.rescan_every),
+        batch_size: args.batch_size.map_or(defaults.batch_size, |size| size.0),
+        batch_age: args.batch_age.unwrap_or(defaults.batch_age),
+        quiet_for: args.cleanup.quiet_for.unwrap_or(defaults.quiet_for),
+    };
+    let check = async {
+        let request = request::of_flags(app, std::slice::from_ref(&args.location), &args.options, args.cleanup).await?;
+        request.probe(&app.stores).await?;
+        request.into_source(&app.stores, args.queue, schedule).await.map_err(request::explain)
+    };
+    let config = app.unless_silent_for(PROBE_LIMIT, check).await?;
+    let catalog = app.create_catalog().await?;
+    let id = catalog.add_source(&config).await?;
+    print(app, catalog, &[catalog.source(id).await?], args.format).await
+}
+
+async fn print(app: &App, catalog: &Catalog, sources: &[Source], format: Format) -> Result<()> {
+    let mut out = TabWriter::new(stdout());
+    if !format.json {
+        writeln!(out, "ID\tLOCATION\tDATASET\tBACKLOG\tLAG\tLAST SCAN\tLAST ERROR")?;
+    }
+    for source in sources {
+        let backlog = catalog.source_backlog(source.id).await?;
+        let view = SourceView::new(source, backlog, &app.stores);
+        if format.json {
+            write_json(&mut out, &view)?;
+            continue;
+        }
+        let scanned = source.since_scan.map_or("not yet".to_owned(), |since| format!("{} ago", span(since)));
+        write!(out, "{}\t{}\t{}\t", source.id, source.config.location, source.config.job.dataset)?;
+        let error = Key::from(view.last_error.as_deref().unwrap_or("-"));
+        writeln!(out, "{} ({})\t{}\t{scanned}\t{error}", backlog.objects, size(backlog.bytes), span(backlog.lag))?;
+    }
+    out.flush()?;
+    if !sources.is_empty() && !Ingest::is_served(catalog).await? {
+        tell("note: no service is running; sources are archived while `logbale serve` is");
+    }
+    Ok(())
+}

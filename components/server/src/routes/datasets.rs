@@ -1,0 +1,140 @@
+//! Datasets, their retention and their legal holds.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use logbale_query::search::zone_named;
+use logbale_task_io::DatasetName;
+use serde::{Deserialize, Deserializer};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Page;
+use crate::problem::{Body, Parameters, Part, Problem, Result};
+use crate::views::DatasetView;
+use crate::{Service, Shared};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Named {
+    #[param(value_type = String, pattern = "^[A-Za-z0-9_]{1,64}$", example = "default")]
+    pub name: DatasetName,
+}
+
+/// What is left out stays as it is.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    /// The zone of event times that have no offset, such as Europe/Paris.
+    zone: Option<String>,
+    /// How long an archive is kept after its publication. Null is for ever.
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    retain_seconds: Option<Option<std::num::NonZeroU32>>,
+    /// How long an expired archive stays in its store.
+    grace_seconds: Option<u32>,
+    /// A shorter retention is refused without this.
+    confirm: bool,
+}
+
+fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> std::result::Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Hold {
+    /// Why, for whoever comes across the hold.
+    reason: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Confirmation {
+    /// The dataset's name again.
+    confirm: String,
+}
+
+impl Service {
+    async fn dataset_view(&self, name: &DatasetName) -> Result<Json<DatasetView>> {
+        Ok(Json((&self.query.catalog.dataset(name).await?).into()))
+    }
+}
+
+/// List datasets
+#[utoipa::path(get, path = "/api/v1/datasets", tag = "datasets", responses((status = OK, description = "All of them.", body = Page<DatasetView>)))]
+pub async fn list_datasets(State(service): Shared) -> Result<Json<Page<DatasetView>>> {
+    Ok(Json(Page { items: service.query.catalog.datasets().await?.iter().map(Into::into).collect(), next: None }))
+}
+
+/// Show a dataset
+#[utoipa::path(get, path = "/api/v1/datasets/{name}", tag = "datasets", params(Named),
+    responses((status = OK, description = "The dataset.", body = DatasetView)))]
+pub async fn show_dataset(State(service): Shared, Part(Named { name }): Part<Named>) -> Result<Json<DatasetView>> {
+    service.dataset_view(&name).await
+}
+
+/// Change a dataset's settings
+#[utoipa::path(patch, path = "/api/v1/datasets/{name}", tag = "datasets", params(Named), request_body = Settings,
+    responses((status = OK, description = "The dataset.", body = DatasetView)))]
+pub async fn set_dataset(
+    State(service): Shared,
+    Part(Named { name }): Part<Named>,
+    Body(settings): Body<Settings>,
+) -> Result<Json<DatasetView>> {
+    let (catalog, span) = (&service.query.catalog, |seconds: u32| Duration::from_secs(seconds.into()));
+    let (dataset, retain) = (
+        catalog.dataset(&name).await?,
+        settings.retain_seconds.map(|retain| retain.map(|seconds| span(seconds.get()))),
+    );
+    settings.zone.as_deref().map(zone_named).transpose()?;
+    if let Some(Some(retain)) = retain.filter(|_| !settings.confirm)
+        && catalog.shortens(&dataset, retain).await?
+    {
+        let (archives, objects) = catalog.count_expiring(&name, retain).await?;
+        return Err(Problem::conflict(format!(
+            "this shortens the retention, and {archives} archives with {objects} objects would expire now; send `confirm: true` to go ahead"
+        )));
+    }
+    catalog.set_dataset(&name, settings.zone.as_deref(), retain, settings.grace_seconds.map(span)).await?;
+    service.dataset_view(&name).await
+}
+
+/// Delete a dataset
+///
+/// Its archives leave their store after its grace period.
+#[utoipa::path(delete, path = "/api/v1/datasets/{name}", tag = "datasets", params(Named, Confirmation),
+    responses((status = NO_CONTENT, description = "It is deleted.")))]
+pub async fn delete_dataset(
+    State(service): Shared,
+    Part(Named { name }): Part<Named>,
+    Parameters(given): Parameters<Confirmation>,
+) -> Result<StatusCode> {
+    if given.confirm != name.as_str() {
+        return Err(Problem::invalid("confirm must be the dataset's name"));
+    }
+    service.query.catalog.delete_dataset(&service.query.catalog.dataset(&name).await?.name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Put a dataset under a legal hold
+#[utoipa::path(put, path = "/api/v1/datasets/{name}/hold", tag = "datasets", params(Named), request_body = Hold,
+    responses((status = NO_CONTENT, description = "It is held.")))]
+pub async fn hold_dataset(
+    State(service): Shared,
+    Part(Named { name }): Part<Named>,
+    Body(hold): Body<Hold>,
+) -> Result<StatusCode> {
+    service.query.catalog.set_hold(&name, Some(&hold.reason)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// End a dataset's legal hold
+#[utoipa::path(delete, path = "/api/v1/datasets/{name}/hold", tag = "datasets", params(Named),
+    responses((status = NO_CONTENT, description = "It is not held.")))]
+pub async fn release_dataset(State(service): Shared, Part(Named { name }): Part<Named>) -> Result<StatusCode> {
+    service.query.catalog.set_hold(&name, None).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,94 @@
+//! The API's routes, by what they are about.
+
+mod datasets;
+mod health;
+mod histogram;
+mod jobs;
+mod objects;
+mod options;
+mod search;
+mod sources;
+mod stream;
+mod submit;
+
+use std::sync::Arc;
+
+pub use jobs::MAX_WAIT;
+use serde::Serialize;
+use tokio::sync::OwnedSemaphorePermit;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::problem::{Problem, Result};
+use crate::{Service, metrics};
+
+const MAX_PAGE: usize = 1000;
+
+/// Some of a list.
+#[derive(Serialize, ToSchema)]
+struct Page<T> {
+    items: Vec<T>,
+    /// Give this as `cursor` for the rest. It is null at the end.
+    next: Option<i64>,
+}
+
+impl<T> Page<T> {
+    /// `rows` were asked for up to `limit`.
+    fn of<R>(rows: &[R], limit: usize, cursor: impl Fn(&R) -> i64, view: impl Fn(&R) -> T) -> Self {
+        Self { items: rows.iter().map(view).collect(), next: rows.last().filter(|_| rows.len() >= limit).map(cursor) }
+    }
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Paging {
+    /// The `next` of the page before.
+    cursor: Option<i64>,
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+}
+
+fn page_size(limit: Option<usize>) -> Result<usize> {
+    Some(limit.unwrap_or(100))
+        .filter(|limit| (1..=MAX_PAGE).contains(limit))
+        .ok_or_else(|| Problem::invalid(format!("limit must be from 1 to {MAX_PAGE}")))
+}
+
+impl Service {
+    fn reader(&self) -> Result<OwnedSemaphorePermit> {
+        let busy = |_| {
+            Problem::new(
+                axum::http::StatusCode::TOO_MANY_REQUESTS,
+                "too many searches and downloads are running; try again",
+            )
+        };
+        self.readers.clone().try_acquire_owned().map_err(busy)
+    }
+}
+
+pub fn guarded() -> OpenApiRouter<Arc<Service>> {
+    OpenApiRouter::new()
+        .routes(routes!(jobs::list_jobs, submit::submit_job))
+        .routes(routes!(submit::submit_job_config))
+        .routes(routes!(jobs::show_job))
+        .routes(routes!(jobs::list_notes))
+        .routes(routes!(jobs::wait_for_job))
+        .routes(routes!(jobs::cancel_job))
+        .routes(routes!(submit::retry_job))
+        .routes(routes!(sources::list_sources, sources::add_source))
+        .routes(routes!(sources::show_source, sources::remove_source))
+        .routes(routes!(sources::list_backlog))
+        .routes(routes!(datasets::list_datasets))
+        .routes(routes!(datasets::show_dataset, datasets::set_dataset, datasets::delete_dataset))
+        .routes(routes!(datasets::hold_dataset, datasets::release_dataset))
+        .routes(routes!(objects::list_objects))
+        .routes(routes!(objects::download_object))
+        .routes(routes!(search::search))
+        .routes(routes!(metrics::metrics))
+}
+
+pub fn open() -> OpenApiRouter<Arc<Service>> {
+    OpenApiRouter::new().routes(routes!(health::health)).routes(routes!(health::ready))
+}

@@ -1,0 +1,62 @@
+//! Replies that a task of their own writes as it goes. The task ends when the caller leaves or stops reading.
+
+use std::io;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use futures::stream::{self, BoxStream, StreamExt};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::problem::Result;
+
+/// A caller who takes nothing for this long gives up their place.
+const STALL: Duration = Duration::from_secs(60);
+
+type Part = logbale_query::Result<Bytes>;
+
+/// An error, or being dropped before [`finish`](Self::finish), breaks the connection off.
+#[derive(Clone)]
+pub struct Outlet(mpsc::Sender<Option<Part>>);
+
+impl Outlet {
+    pub async fn send(&self, part: Part) -> io::Result<()> {
+        self.0.send_timeout(Some(part), STALL).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    pub async fn finish(self) {
+        let _ = self.0.send_timeout(None, STALL).await;
+    }
+}
+
+pub struct Reply(BoxStream<'static, Part>);
+
+/// `reader` is held until `write` ends.
+pub fn start<F: Future<Output = ()> + Send + 'static>(
+    reader: OwnedSemaphorePermit,
+    write: impl FnOnce(Outlet) -> F,
+) -> Reply {
+    let (sender, parts) = mpsc::channel(1);
+    let writing = write(Outlet(sender));
+    let task = AbortOnDropHandle::new(tokio::spawn(async move {
+        let _reader = reader;
+        writing.await
+    }));
+    let next = |(mut parts, task): (mpsc::Receiver<Option<Part>>, _)| async {
+        let cut_short = || Some(Err(logbale_query::Error::Output(io::Error::from(io::ErrorKind::TimedOut).into())));
+        parts.recv().await.unwrap_or_else(cut_short).map(|part| (part, (parts, task)))
+    };
+    Reply(stream::unfold((parts, task), next).fuse().boxed())
+}
+
+impl Reply {
+    pub fn body(self) -> Body {
+        Body::from_stream(self.0)
+    }
+
+    /// Waits for the first part, so that an error in that can be the reply's status.
+    pub async fn checked(mut self) -> Result<Body> {
+        let first = self.0.next().await.transpose()?;
+        Ok(Body::from_stream(stream::iter(first.map(Ok)).chain(self.0)))
+    }
+}

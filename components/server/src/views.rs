@@ -1,0 +1,203 @@
+//! Jobs, datasets, objects and sources as JSON, for the API and for the command line's `--json`.
+
+use jiff::Timestamp;
+use logbale_archive::events::Times;
+use logbale_catalog::{ArchivedObject, Dataset, Job, JobStatus, Note, Source, Totals, Waiting};
+use logbale_store::Stores;
+use logbale_task_io::Location;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+/// A time in UTC, to the second.
+pub fn time(milliseconds: i64) -> String {
+    Timestamp::from_second(milliseconds.div_euclid(1000)).unwrap_or_default().to_string()
+}
+
+/// A location with its key as it is, or with escapes if that is not UTF-8.
+pub fn name_of(location: &Location) -> String {
+    String::from_utf8(location.to_bytes()).unwrap_or_else(|_| location.to_string())
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Job)]
+pub struct JobView {
+    pub job_id: i64,
+    pub status: JobStatus,
+    /// Why it failed.
+    pub message: Option<String>,
+    pub dataset: String,
+    pub sources: Vec<String>,
+    /// The directory of its archives.
+    pub destination: String,
+    /// The registered source that made it.
+    pub source_id: Option<i64>,
+    /// The job that it retries.
+    pub retry_of: Option<i64>,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub created_at: String,
+    pub finished_at: Option<String>,
+}
+
+impl JobView {
+    pub fn new(job: &Job, stores: &Stores) -> Self {
+        Self {
+            job_id: job.id.0,
+            status: job.status,
+            message: job.message.clone(),
+            dataset: job.config.dataset.clone(),
+            sources: job
+                .config
+                .selection()
+                .iter()
+                .flat_map(|selection| &selection.sources)
+                .map(Location::to_string)
+                .collect(),
+            destination: stores.outside_home(&job.config.output.destination.join(&job.config.dataset)).to_string(),
+            source_id: job.source.map(|source| source.0),
+            retry_of: job.retry_of.map(|job| job.0),
+            totals: job.totals,
+            created_at: time(job.created_ms),
+            finished_at: job.finished_ms.map(time),
+        }
+    }
+}
+
+/// Why an object failed, or a warning about one that did not.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Note)]
+pub struct NoteView {
+    object: String,
+    failed: bool,
+    message: String,
+}
+
+impl NoteView {
+    pub fn new(object: &Location, note: &Note) -> Self {
+        Self { object: object.to_string(), failed: note.failed, message: note.message.clone() }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Sizes {
+    uncompressed_bytes: u64,
+    compressed_bytes: u64,
+    pub ratio: f64,
+    pub first_event: Option<String>,
+    pub last_event: Option<String>,
+}
+
+impl Sizes {
+    pub fn new(uncompressed_bytes: u64, compressed_bytes: u64, times: &Times) -> Self {
+        let (first_event, last_event) =
+            times.range.map(|(first, last)| (time(first / 1000), time(last / 1000))).unzip();
+        let ratio = (10.0 * uncompressed_bytes as f64 / compressed_bytes.max(1) as f64).round() / 10.0;
+        Self { uncompressed_bytes, compressed_bytes, ratio, first_event, last_event }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Dataset)]
+pub struct DatasetView {
+    dataset: String,
+    archives: u64,
+    objects: u64,
+    #[serde(flatten)]
+    sizes: Sizes,
+    /// The zone of event times that have no offset.
+    zone: String,
+    /// How long an archive is kept after its publication. Null is for ever.
+    retain_seconds: Option<u64>,
+    /// How long an expired archive stays in its store.
+    grace_seconds: u64,
+    /// Why it is under a legal hold, if it is.
+    hold: Option<String>,
+}
+
+impl From<&Dataset> for DatasetView {
+    fn from(dataset: &Dataset) -> Self {
+        Self {
+            dataset: dataset.name.to_string(),
+            archives: dataset.archives,
+            objects: dataset.objects,
+            sizes: Sizes::new(dataset.content_size, dataset.size, &dataset.times),
+            zone: dataset.zone.as_deref().unwrap_or("UTC").to_owned(),
+            retain_seconds: dataset.retain.map(|span| span.as_secs()),
+            grace_seconds: dataset.grace.as_secs(),
+            hold: dataset.hold.clone(),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Object)]
+pub struct ObjectView {
+    object: String,
+    /// The id of its metadata row.
+    version: i64,
+    /// In its source.
+    size: u64,
+    /// Decoded. It is null until the object is archived.
+    content_size: Option<u64>,
+    modified: String,
+}
+
+impl ObjectView {
+    pub fn new(
+        id: logbale_task_io::ObjectId,
+        store: &logbale_task_io::StoreRef,
+        meta: &logbale_task_io::ObjectMeta,
+    ) -> Self {
+        let (object, modified) =
+            (name_of(&Location::new(store, &meta.key)), time(meta.modified_ns.div_euclid(1_000_000)));
+        Self { object, version: id.0, size: meta.size, content_size: None, modified }
+    }
+}
+
+impl From<&ArchivedObject> for ObjectView {
+    fn from(object: &ArchivedObject) -> Self {
+        Self { content_size: Some(object.content_size), ..Self::new(object.id, &object.store, &object.meta) }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Source)]
+pub struct SourceView {
+    source_id: i64,
+    location: String,
+    dataset: String,
+    destination: String,
+    include: Vec<String>,
+    exclude: Vec<String>,
+    queue: Option<String>,
+    deletes_sources: bool,
+    /// The objects that it has found and are not archived yet.
+    backlog_objects: u64,
+    backlog_bytes: u64,
+    /// How long ago the oldest of them was found.
+    lag_seconds: u64,
+    seconds_since_scan: Option<u64>,
+    /// What is wrong with its scans, its queue or its last job.
+    pub last_error: Option<String>,
+}
+
+impl SourceView {
+    pub fn new(source: &Source, backlog: Waiting, stores: &Stores) -> Self {
+        let (config, selection) = (&source.config, source.config.selection());
+        Self {
+            source_id: source.id.0,
+            location: config.location.to_string(),
+            dataset: config.job.dataset.clone(),
+            destination: stores.outside_home(&config.job.output.destination.join(&config.job.dataset)).to_string(),
+            include: selection.include,
+            exclude: selection.exclude,
+            queue: config.queue.clone(),
+            deletes_sources: config.job.cleanup.is_some(),
+            backlog_objects: backlog.objects,
+            backlog_bytes: backlog.bytes,
+            lag_seconds: backlog.lag.as_secs(),
+            seconds_since_scan: source.since_scan.map(|span| span.as_secs()),
+            last_error: (!source.errors.is_empty()).then(|| source.errors.join("; ")),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The catalog on PostgreSQL, MariaDB and MySQL.
+
+use std::process::Command;
+
+use crate::support::cli::Cli;
+use crate::support::database::{SERVER_VARIABLE, create_database};
+use crate::support::servers::Server;
+
+/// The tests that every database must pass, by the starts of their names.
+const SUITE: [&str; 13] = [
+    "api::",
+    "audit::",
+    "databases::a_",
+    "dispatch::",
+    "drain::",
+    "faults::",
+    "handle::",
+    "job_config::",
+    "retention::",
+    "runner::",
+    "search_commands::",
+    "source_cleanup::",
+    "sources::",
+];
+/// Those among them that look at SQLite's own file or lock.
+const SQLITE_ONLY: [&str; 1] = ["sqlite"];
+
+fn run_suite(url: &str) {
+    let mut tests = Command::new(std::env::current_exe().unwrap());
+    tests.env(SERVER_VARIABLE, url).args(SUITE).args(SQLITE_ONLY.iter().flat_map(|name| ["--skip", name]));
+    let output = tests.output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.matches("... ok").count() > 80, "{report}");
+}
+
+/// `verified` and `authority` are the URL's parameters for checking the server's certificate.
+async fn checks_certificates(server: &Server, url: &str, verified: &str, authority: &str) {
+    let (mut cli, url) = (Cli::new(), create_database(url).await);
+    cli.database = Some(format!("{url}?{verified}&{authority}={}", server.path("ca.pem").display()));
+    cli.ok("datasets list");
+    cli.database = Some(format!("{url}?{verified}"));
+    cli.run("datasets list").exited(1).said("certificate");
+    cli.database = Some(url.replace("://", "://nobody:hunter2@").replace("@logbale@", "@").replace("@root@", "@"));
+    assert!(!cli.run("datasets list").exited(1).said("nobody").stderr.contains("hunter2"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run `task test-servers`"]
+async fn postgres_passes_the_suite_and_checks_certificates() {
+    let (server, url) = Server::postgres().await;
+    checks_certificates(&server, &url, "sslmode=verify-full", "sslrootcert").await;
+    run_suite(&url);
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB: run `task test-servers`"]
+async fn mariadb_passes_the_suite_and_checks_certificates() {
+    let (server, url) = Server::mysql("mariadbd").await;
+    checks_certificates(&server, &url, "ssl-mode=VERIFY_IDENTITY", "ssl-ca").await;
+    run_suite(&url);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL: run `task test-servers`"]
+async fn mysql_passes_the_suite() {
+    let (_server, url) = Server::mysql("mysqld").await;
+    run_suite(&url);
+}
+
+#[tokio::test]
+async fn a_catalog_is_made_once_by_many_at_a_time_and_a_newer_one_is_refused() {
+    let cli = Cli::new();
+    cli.write("logs/x", "x");
+    let runs: Vec<_> = (0..6).map(|_| cli.start("compress logs --json")).collect();
+    assert_eq!(runs.into_iter().map(|run| run.wait().exited(0).counts()[0]).sum::<u64>(), 1);
+    let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+        SELECT 999, description, success, checksum, execution_time FROM _sqlx_migrations";
+    cli.backdoor().await.run(newer).await;
+    cli.run("ls").exited(1).said("written by a newer logbale");
+}
+
+#[test]
+fn a_key_is_kept_and_ordered_as_bytes() {
+    use std::os::unix::ffi::OsStrExt;
+    let (cli, deep) = (Cli::new(), format!("{}/", "d".repeat(250)).repeat(6));
+    let names = [&b"A"[..], b"a", b"a ", b"a\xff", "é".as_bytes(), "😀".as_bytes()]
+        .map(|name| [deep.as_bytes(), name].concat());
+    names.iter().for_each(|name| cli.write(std::path::Path::new("logs").join(std::ffi::OsStr::from_bytes(name)), name));
+    assert_eq!(cli.ok("compress logs --dataset Upper --json").counts(), [6, 0, 0]);
+    assert_eq!(cli.ok("compress logs --dataset upper --json").counts(), [6, 0, 0]);
+    let ends: Vec<_> =
+        cli.ok("ls --dataset upper").stdout.lines().map(|line| line.rsplit('/').next().unwrap().to_owned()).collect();
+    assert_eq!(ends, ["A", "a", "a ", "a\\xff", "é", "😀"]);
+}

@@ -1,0 +1,101 @@
+//! The catalog's database, as the tests see it. It is SQLite, unless [`SERVER_VARIABLE`] names a server.
+
+use std::path::Path;
+
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
+
+pub const SERVER_VARIABLE: &str = "TEST_DATABASE_SERVER";
+
+/// Makes an empty database beside the one at `url`, and gives its URL.
+pub async fn create_database(url: &str) -> String {
+    let name = format!("catalog_{}", fastrand::u64(..));
+    Backdoor::open(Some(url), Path::new("")).await.run(&format!("CREATE DATABASE {name}")).await;
+    format!("{}/{name}", url.rsplit_once('/').unwrap().0)
+}
+
+/// The URL of an empty database, if the tests are to use a server.
+pub fn new_database() -> Option<String> {
+    let url = std::env::var(SERVER_VARIABLE).ok()?;
+    let create = move || {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(create_database(&url))
+    };
+    Some(std::thread::spawn(create).join().unwrap())
+}
+
+/// A connection of the test's own to a catalog, to look into it and to plant faults.
+pub struct Backdoor(AnyConnection);
+
+impl Backdoor {
+    pub async fn open(server: Option<&str>, sqlite: &Path) -> Self {
+        sqlx::any::install_default_drivers();
+        Self(AnyConnection::connect(server.unwrap_or(&format!("sqlite:{}", sqlite.display()))).await.unwrap())
+    }
+
+    pub async fn run(&mut self, sql: &str) {
+        sqlx::raw_sql(AssertSqlSafe(sql.to_owned())).execute(&mut self.0).await.unwrap();
+    }
+
+    /// How many rows `from` has. It may end in a condition.
+    pub async fn count(&mut self, from: &str) -> i64 {
+        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {from}"))).fetch_one(&mut self.0).await.unwrap()
+    }
+
+    /// A column of text or of bytes.
+    pub async fn texts(&mut self, select: &str) -> Vec<String> {
+        let rows = sqlx::query(AssertSqlSafe(select.to_owned())).fetch_all(&mut self.0).await.unwrap();
+        rows.iter().map(|row| row.try_get(0).unwrap_or_else(|_| String::from_utf8(row.get(0)).unwrap())).collect()
+    }
+
+    /// Makes the catalog refuse an update of a job for which `condition` holds, as in `NEW.listed = 1`.
+    pub async fn refuse_job_update(&mut self, condition: &str, message: &str) {
+        let (name, event) = (message.replace(' ', "_"), "BEFORE UPDATE ON jobs FOR EACH ROW");
+        let trigger = match self.0.backend_name() {
+            "SQLite" => {
+                format!("CREATE TRIGGER {name} {event} WHEN {condition} BEGIN SELECT RAISE(ABORT, '{message}'); END")
+            }
+            "MySQL" => format!(
+                "CREATE TRIGGER {name} {event} IF {condition} THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{message}'; END IF"
+            ),
+            _ => format!(
+                "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE '{message}'; END $$;
+                CREATE TRIGGER {name} {event} WHEN ({condition}) EXECUTE FUNCTION {name}()"
+            ),
+        };
+        self.run(&trigger).await;
+    }
+
+    /// Rows that should be gone once every attempt has been cleared away, and no archive is unsettled.
+    pub async fn untidiness(&mut self) -> Option<&'static str> {
+        for from in [
+            "tasks",
+            "task_inputs",
+            "runner_tasks",
+            "tombstones",
+            "spent_sources",
+            "runner_jobs WHERE state = 'open'",
+            "placements WHERE archive_id NOT IN (SELECT id FROM archives)",
+            "archives WHERE state NOT IN ('marked', 'deleted')",
+            "archives a WHERE state = 'marked' AND placed_count <> (SELECT COUNT(*) FROM placements WHERE archive_id = a.id)",
+        ] {
+            if self.count(from).await > 0 {
+                return Some(from);
+            }
+        }
+        None
+    }
+
+    pub async fn assert_tidy(&mut self) {
+        assert_eq!(self.untidiness().await, None, "rows are left");
+    }
+
+    /// Checks that `file_names` are the catalog's archives and their markers, and nothing else.
+    pub async fn assert_stored(&mut self, file_names: impl IntoIterator<Item = String>) {
+        let mut found: Vec<_> = file_names.into_iter().collect();
+        found.sort();
+        let names = self.texts("SELECT name FROM archives WHERE state <> 'deleted' ORDER BY name").await;
+        assert_eq!(
+            found,
+            names.iter().flat_map(|name| [format!("{name}.bale"), format!("{name}.bale.ok")]).collect::<Vec<_>>()
+        );
+    }
+}
