@@ -12,30 +12,55 @@ tasks:
       - cargo fmt --all --check
       - rustfmt --check --edition 2024 fuzz/*.rs
       - cargo clippy --workspace --all-targets --locked -- -D warnings
-      - shellcheck .ci/run .ci/with-minio examples/demo.sh
+      - shellcheck .ci/run .ci/with-servers examples/demo.sh
       - ruff format --check benches
       - ruff check benches
       - mypy --strict benches
-      - MINIO_ROOT_USER=dummy-key MINIO_ROOT_PASSWORD=dummy-secret docker-compose config --quiet
+      - tsc --allowJs --checkJs --noEmit --strict --target es2023 --module es2022 components/server/page/*.js
+      - biome ci --indent-style=space --line-width=120 components/server/page
+      - MINIO_ROOT_USER=dummy MINIO_ROOT_PASSWORD=dummy POSTGRES_PASSWORD=dummy LOGBALE_TOKEN=dummy docker-compose config --quiet
 
   test:
     desc: Run the tests that need no server
     cmds:
       - cargo test --workspace
 
-  test-minio:
-    desc: Install and start MinIO, and run the S3 tests against it
+  test-servers:
+    desc: Install the real servers, and run the tests that start them
     cmds:
-      - test -x "{{.TOOLS}}/minio/bin/minio" || {{.INSTALL}} "{{.TOOLS}}/minio" minio-server
-      - .ci/with-minio "{{.TOOLS}}/minio/bin/minio" cargo test --workspace -- --ignored minio
+      - .ci/with-servers cargo test --workspace --test suite -- --ignored {{.CLI_ARGS}}
+
+  package:
+    desc: Pack the binary, its shell completions and the manual into target/package/
+    vars:
+      NAME:
+        sh: echo "logbale-$(cargo pkgid --package logbale | sed 's/.*[#@]//')-$(uname -m)-linux"
+      TREE: target/package/{{.NAME}}
+    cmds:
+      - cargo build --release --locked
+      - rm -rf {{.TREE}}
+      - install -D target/release/logbale {{.TREE}}/bin/logbale
+      - mkdir -p {{.TREE}}/share/{doc/logbale,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
+      - cp -r README.md CHANGELOG.md LICENSE docs {{.TREE}}/share/doc/logbale
+      - target/release/logbale completions bash > {{.TREE}}/share/bash-completion/completions/logbale
+      - target/release/logbale completions zsh > {{.TREE}}/share/zsh/site-functions/_logbale
+      - target/release/logbale completions fish > {{.TREE}}/share/fish/vendor_completions.d/logbale.fish
+      - tar --create --gzip --owner 0 --group 0 --file {{.TREE}}.tar.gz --directory target/package {{.NAME}}
 
   bench:
     desc: "Measure logbale beside its peers: task bench -- DIRECTORY"
+    cmds:
+      - task: bench-logs
+      - for: [purge, service, cluster]
+        cmd: task bench-{{.ITEM}}
+
+  bench-logs:
+    desc: "Measure size, speed and search: task bench-logs -- DIRECTORY"
     deps: [peers]
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
-      - PATH="{{.TOOLS}}/peers/bin:$PATH" python3 {{.ROOT_DIR}}/benches/compress.py {{.PROGRAMS}} {{.CLI_ARGS}}
-      - PATH="{{.TOOLS}}/peers/bin:$PATH" python3 {{.ROOT_DIR}}/benches/search.py {{.PROGRAMS}} {{.CLI_ARGS}}
+      - for: [compress, search]
+        cmd: PATH="{{.TOOLS}}/peers/bin:$PATH" python3 {{.ROOT_DIR}}/benches/{{.ITEM}}.py {{.PROGRAMS}} {{.CLI_ARGS}}
 
   bench-scale:
     desc: "Measure memory and scaling, with 25 GB of scratch space: task bench-scale -- DIRECTORY"
@@ -43,6 +68,12 @@ tasks:
     cmds:
       - cargo build --release --manifest-path {{.ROOT_DIR}}/Cargo.toml
       - python3 {{.ROOT_DIR}}/benches/scale.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
+
+  bench-*:
+    desc: "Run a benchmark that needs no logs: purge, service, cluster or soak"
+    cmds:
+      - cargo build --release --package logbale --package logbale-benches
+      - .ci/with-servers python3 benches/{{index .MATCH 0}}.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
 
   peers:
     desc: Build logbale, and install clp-s, xz, zstd and ripgrep
@@ -52,11 +83,14 @@ tasks:
       - test -d "{{.TOOLS}}/clp" || python3 -m pip install --quiet --target "{{.TOOLS}}/clp" yscope-clp-core==0.12.1b0
 
   fuzz:
-    desc: Run each fuzzer for ten minutes
+    desc: Run each fuzzer for ten minutes, or for SECONDS
     env:
       # cargo-fuzz passes flags that a stable compiler takes only with this.
       RUSTC_BOOTSTRAP: "1"
+      AWS_ACCESS_KEY_ID: dummy-key
+      AWS_SECRET_ACCESS_KEY: dummy-secret
+      AWS_ENDPOINT_URL: http://127.0.0.1:1
     cmds:
       - command -v cargo-fuzz || cargo install --locked cargo-fuzz
-      - for: [reader, round_trip]
-        cmd: cargo fuzz run --sanitizer none {{.ITEM}} -- -max_total_time=600 -timeout=10 -malloc_limit_mb=1024
+      - for: [reader, round_trip, query, event, job_config]
+        cmd: cargo fuzz run --sanitizer none {{.ITEM}} -- -dict=fuzz/words.dict -max_total_time={{.SECONDS | default 600}} -timeout=10 -malloc_limit_mb=1024

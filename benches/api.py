@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from measure import Command, free_port, server
 
@@ -33,7 +33,9 @@ def serving(logbale: Path, home: Path, flags: Command = (), settings: Command = 
     """It is killed with SIGKILL at the end of the block."""
     port = free_port()
     serve: Command = [logbale, "--home", home, "serve", "--listen", f"127.0.0.1:{port}", *flags]
-    with server(["env", f"LOGBALE_TOKEN={TOKEN}", *settings, *serve], f"http://127.0.0.1:{port}/health/ready") as process:
+    with server(
+        ["env", f"LOGBALE_TOKEN={TOKEN}", *settings, *serve], f"http://127.0.0.1:{port}/health/ready"
+    ) as process:
         yield Service(process, port)
 
 
@@ -43,7 +45,7 @@ class Client:
     def __init__(self, service: Service) -> None:
         self.port = service.port
 
-    async def __aenter__(self) -> "Client":
+    async def __aenter__(self) -> Self:
         self.replies, self.requests = await asyncio.open_connection("127.0.0.1", self.port)
         return self
 

@@ -26,7 +26,9 @@ def temporal(scratch: Path) -> Iterator[str]:
     program: Command = ["env", "TEMPORAL_VERSION_CHECK_DISABLED=1", f"HOME={scratch}", "temporal"]
     start = f"server start-dev --ip 127.0.0.1 --port {port} --headless --dynamic-config-value frontend.enableServerVersionCheck=false"
     with background([*program, *start.split(), "-f", scratch / "temporal.db"]):
-        until_succeeds([*program, "operator", "namespace", "describe", "-n", "default", "--address", f"127.0.0.1:{port}"])
+        until_succeeds(
+            [*program, "operator", "namespace", "describe", "-n", "default", "--address", f"127.0.0.1:{port}"]
+        )
         yield f"temporal://127.0.0.1:{port}"
 
 
@@ -53,7 +55,12 @@ def idle_tasks(args: argparse.Namespace, scratch: Path) -> Rows:
     embedded = rate("embedded.db")
     with temporal(scratch) as address:
         remote = rate("remote.db", "--temporal", address)
-    yield ["tasks that do nothing, a second", f"embedded {embedded}, Temporal {remote}", f"{embedded / remote:.1f}", "10"]
+    yield [
+        "tasks that do nothing, a second",
+        f"embedded {embedded}, Temporal {remote}",
+        f"{embedded / remote:.1f}",
+        "10",
+    ]
 
 
 def workers(args: argparse.Namespace, scratch: Path) -> Rows:
@@ -69,7 +76,12 @@ def workers(args: argparse.Namespace, scratch: Path) -> Rows:
             time.sleep(2)
             compress = ["compress", "logs", "--dataset", f"run{core}", "--target-archive-size", "64MiB"]
             speeds.append(size(logs) / 1e6 / run([*logbale, *compress], scratch, cores=2).seconds)
-    yield ["real tasks, MB/s", f"two one-thread workers {speeds[1]:.0f}, one {speeds[0]:.0f}", f"{speeds[1] / speeds[0]:.2f}", "1.7"]
+    yield [
+        "real tasks, MB/s",
+        f"two one-thread workers {speeds[1]:.0f}, one {speeds[0]:.0f}",
+        f"{speeds[1] / speeds[0]:.2f}",
+        "1.7",
+    ]
 
 
 def main() -> None:

@@ -128,7 +128,10 @@ def write_logs(directory: Path, numbers: Iterable[int]) -> list[Path]:
     directory.mkdir(exist_ok=True)
     paths = {number: directory / f"{number}.log" for number in numbers}
     for number, path in paths.items():
-        lines = (f"2026-01-02T03:04:{at:02}Z INFO request {number * 7919 + at} of host-{at % 7} took {at * at} ms" for at in range(60))
+        lines = (
+            f"2026-01-02T03:04:{at:02}Z INFO request {number * 7919 + at} of host-{at % 7} took {at * at} ms"
+            for at in range(60)
+        )
         path.write_text("\n".join(["the first line", *lines, ""]))
     return list(paths.values())
 

@@ -26,7 +26,15 @@ def command(args: argparse.Namespace, tool: str, url: str, deletes: bool) -> Com
         return ["env", f"AWS_ENDPOINT_URL={url}", args.logbale, "purge", "s3://bucket/logs", "--mode", mode]
     if tool == "s5cmd":
         return ["s5cmd", "--endpoint-url", url, "rm" if deletes else "ls", "s3://bucket/logs/*"]
-    remote = ["--s3-provider", "Minio", "--s3-env-auth", "--s3-endpoint", url, "--use-server-modtime", ":s3:bucket/logs"]
+    remote = [
+        "--s3-provider",
+        "Minio",
+        "--s3-env-auth",
+        "--s3-endpoint",
+        url,
+        "--use-server-modtime",
+        ":s3:bucket/logs",
+    ]
     # rclone deletes one key a request, as many at once as it has checkers.
     return ["rclone", *(["delete", "--checkers", "256"] if deletes else ["lsf", "-R", "--fast-list"]), *remote]
 

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -85,7 +86,7 @@ def large_catalog(args: argparse.Namespace, scratch: Path) -> Rows:
             for _ in range(20):
                 await client.call(path)
                 times.append(time.perf_counter())
-        return max(later - earlier for earlier, later in zip(times, times[1:]))
+        return max(later - earlier for earlier, later in pairwise(times))
 
     with serving(args.logbale, scratch / "home", ["--allow", scratch / "logs"]) as service:
         asyncio.run(one_by_one(service, write_logs(scratch / "logs", range(1))))
@@ -106,7 +107,9 @@ def large_catalog(args: argparse.Namespace, scratch: Path) -> Rows:
 
 
 def main() -> None:
-    run_cases(argparse.ArgumentParser(description=__doc__), ["Case", "Result", "Target"], small_jobs, planning, large_catalog)
+    run_cases(
+        argparse.ArgumentParser(description=__doc__), ["Case", "Result", "Target"], small_jobs, planning, large_catalog
+    )
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ def soak(args: argparse.Namespace, scratch: Path) -> Rows:
     memory: list[list[int]] = [[], []]
 
     def logbale(home: Path, *words: str | Path) -> str:
-        return subprocess.run([args.logbale, "--home", home, *words], env=ENVIRONMENT, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [args.logbale, "--home", home, *words], env=ENVIRONMENT, capture_output=True, text=True, check=True
+        ).stdout
 
     def live(services: list[Service], seconds: float) -> None:
         for _ in range(round(seconds * ARRIVALS_A_SECOND)):
@@ -39,7 +41,9 @@ def soak(args: argparse.Namespace, scratch: Path) -> Rows:
 
     logs.mkdir()
     for home in homes:
-        logbale(home, "sources", "add", logs, "--scan-every=1s", "--rescan-every=20s", "--batch-age=1s", "--quiet-for=0s")
+        logbale(
+            home, "sources", "add", logs, "--scan-every=1s", "--rescan-every=20s", "--batch-age=1s", "--quiet-for=0s"
+        )
     with serving(args.logbale, homes[1]) as steady:
         end = time.monotonic() + args.seconds
         while time.monotonic() < end:

@@ -88,7 +88,8 @@ CREATE TABLE sources (
     rescanned_ms <int>,
     scan_error <text>,
     queue_error <text>,
-    job_error <text>
+    job_error <text>,
+    job_failed_ms <int>
 ) <table>;
 
 -- A source's objects that are not archived yet. While job_id is 0 they are gathering.
@@ -123,6 +124,7 @@ CREATE TABLE jobs (
     runner_job_id <long name>,
     objects_archived <int> NOT NULL DEFAULT 0,
     objects_skipped <int> NOT NULL DEFAULT 0,
+    objects_expired <int> NOT NULL DEFAULT 0,
     objects_failed <int> NOT NULL DEFAULT 0,
     objects_decoded <int> NOT NULL DEFAULT 0,
     source_bytes_planned <int> NOT NULL DEFAULT 0,

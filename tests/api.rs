@@ -65,7 +65,11 @@ async fn a_caller_can_name_only_what_is_allowed() {
     let (cli, service) = with_logs().await;
     ["logs2/x", "private/x"].iter().for_each(|name| cli.write(name, "secret"));
     std::os::unix::fs::symlink(cli.path("private"), cli.path("logs/link")).unwrap();
-    let private = cli.ok("compress private --dataset other --json").json();
+    std::os::unix::fs::symlink(cli.path("logs"), cli.path("logs/loop")).unwrap();
+    cli.ok("compress private --dataset other");
+    let private = cli.ok("compress private --dataset another --json").json();
+    cli.backdoor().await.run("UPDATE jobs SET status = 'killed' WHERE id = 3").await;
+    assert_says(&service.post("jobs/3/retry", json!(null), 403).await, "`allow`");
     let id = cli.ok("ls --dataset other --json").json()["version"].clone();
     for body in [
         json!({ "sources": ["logs2"] }),
@@ -74,6 +78,7 @@ async fn a_caller_can_name_only_what_is_allowed() {
         json!({ "sources": ["s3://logs/x"] }),
         json!({ "sources": ["logs"], "keys": ["../private/x"] }),
         json!({ "sources": ["logs"], "keys": ["link/x"] }),
+        json!({ "sources": ["logs"], "keys": ["loop/c"] }),
         json!({ "sources": ["logs"], "options": { "to": "private" } }),
         json!({ "object_ids": [id] }),
     ] {
@@ -82,6 +87,17 @@ async fn a_caller_can_name_only_what_is_allowed() {
     service.post("sources", json!({ "location": "private" }), 403).await;
     service.post("sources", json!({ "location": "logs", "queue": "http://127.0.0.1:1/1/q" }), 403).await;
     assert_eq!(service.get("jobs").await["items"][0]["job_id"], private["job_id"]);
+}
+
+#[tokio::test]
+async fn a_plain_prefix_must_lie_inside_what_is_allowed_and_hold_something() {
+    let (server, cli) = start();
+    ["team1/x", "team2/x"].iter().for_each(|key| server.bucket.put(key, "x"));
+    let service = Service::start(&cli, "--allow s3://logs/team2").await;
+    for (prefix, status) in [("team", 403), ("team2", 403), ("team2/y", 400), ("team2/", 201)] {
+        let config = json!({ "input": { "type": "s3", "bucket": "logs", "key_prefix": prefix } });
+        service.post("job-configs", config, status).await;
+    }
 }
 
 #[tokio::test]
@@ -158,9 +174,13 @@ async fn objects_are_listed_in_pages_and_come_back_as_they_were() {
     assert_eq!(packed.headers()["content-disposition"], "attachment; filename*=UTF-8''b%20%22%C3%A9%22.gz");
     assert_eq!(Container::detect(&packed.bytes().await.unwrap()), Some(Container::Gzip));
     answer(service.request(Method::GET, "datasets/default/content?object=logs"), 404).await;
+    let sums = cli.ok("verify --sha256 --prefix logs").stdout;
+    assert_eq!((service.text("datasets/default/sha256?prefix=logs").await, sums.lines().count()), (sums.clone(), 3));
+    answer(service.request(Method::GET, "datasets/default/sha256?prefix=lost"), 404).await;
 
     let archive = cli.path("home/archives/default").join(&cli.archive_files()[0]);
     std::fs::write(archive, "damaged").unwrap();
+    assert_says(&answer(service.request(Method::GET, "datasets/default/sha256"), 500).await, "is damaged");
     assert_says(
         &answer(service.request(Method::GET, "datasets/default/content?object=logs/a.json"), 500).await,
         "is damaged",

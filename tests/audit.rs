@@ -20,7 +20,8 @@ fn archived() -> (Cli, Vec<PathBuf>) {
     (cli, paths)
 }
 
-fn lose_catalog(cli: &Cli) {
+fn lose_catalog(cli: &mut Cli) {
+    cli.database = crate::support::database::new_database();
     ["", "-wal", "-shm"].iter().for_each(|suffix| drop(fs::remove_file(cli.path(format!("home/catalog.db{suffix}")))));
 }
 
@@ -58,7 +59,7 @@ fn what_was_forgotten_while_a_disk_was_away_comes_back_by_rebuild() {
 
 #[test]
 fn a_rebuild_prefers_the_archive_that_replaced_a_damaged_one_and_never_a_copy() {
-    let (cli, archives) = archived();
+    let (mut cli, archives) = archived();
     let mut bytes = fs::read(&archives[0]).unwrap();
     bytes[20] ^= 4;
     cli.write(PathBuf::from("backup").join(archives[0].file_name().unwrap()), &bytes);
@@ -67,7 +68,7 @@ fn a_rebuild_prefers_the_archive_that_replaced_a_damaged_one_and_never_a_copy() 
     fs::write(&archives[0], bytes).unwrap();
     cli.run("verify --forget-lost").exited(1);
     cli.ok("compress logs");
-    lose_catalog(&cli);
+    lose_catalog(&mut cli);
     assert_eq!(cli.ok("rebuild home/archives --json").json()["objects_added"], 9);
     cli.ok("verify --against logs");
 }
@@ -125,19 +126,20 @@ fn sha256_prints_what_sha256sum_would() {
 
 #[tokio::test]
 async fn a_lost_catalog_is_rebuilt_with_its_datasets_versions_and_times() {
-    let (cli, _) = archived();
+    let (mut cli, _) = archived();
     cli.write(
         "logs/day-01/billing.log",
         [fs::read(cli.path("logs/day-01/billing.log")).unwrap(), b"grown\n".to_vec()].concat(),
     );
     cli.ok("compress logs");
     cli.ok("compress logs/day-02 --dataset other");
-    let state = || ["ls", "datasets list", "grep order --count --until 2026-01-02"].map(|line| cli.ok(line).stdout);
-    let before = state();
-    lose_catalog(&cli);
+    let state =
+        |cli: &Cli| ["ls", "datasets list", "grep order --count --until 2026-01-02"].map(|line| cli.ok(line).stdout);
+    let before = state(&cli);
+    lose_catalog(&mut cli);
     cli.run("rebuild logs").exited(1).said("there are no archives");
     assert_eq!(cli.ok("rebuild home/archives --json").json()["objects_added"], 13);
-    assert_eq!(state(), before);
+    assert_eq!(state(&cli), before);
     assert_eq!(cli.ok("rebuild home/archives --json").json()["archives_known"], 5);
     assert_eq!(cli.ok("compress logs --json").counts(), [0, 9, 0]);
     assert_same_tree(&cli.extracted("logs"), &cli.tree("logs"));
@@ -146,12 +148,12 @@ async fn a_lost_catalog_is_rebuilt_with_its_datasets_versions_and_times() {
 
 #[test]
 fn an_unmarked_archive_gives_only_what_is_held_nowhere_else() {
-    let (cli, archives) = archived();
+    let (mut cli, archives) = archived();
     let lines = cli.ok("grep . --count").stdout;
     archives.iter().for_each(|archive| fs::remove_file(archive.with_extension("bale.ok")).unwrap());
-    lose_catalog(&cli);
+    lose_catalog(&mut cli);
     cli.ok("compress logs --include day-01|shop");
-    lose_catalog(&cli);
+    lose_catalog(&mut cli);
     let rebuilt = cli.ok("rebuild home/archives --json").json();
     assert_eq!([&rebuilt["archives_added"], &rebuilt["archives_unneeded"], &rebuilt["objects_added"]], [3, 1, 9]);
     assert_eq!(cli.ok("grep . --count").stdout, lines);
@@ -168,6 +170,6 @@ fn rebuild_goes_on_past_a_damaged_archive_and_follows_archives_that_moved() {
         .into_iter()
         .for_each(|(path, bytes)| server.bucket.put(&format!("moved/{}", path.display()), bytes));
     fs::remove_dir_all(cli.path("home/archives")).unwrap();
-    assert_eq!(cli.run("rebuild s3://logs/moved --json").exited(1).said("is damaged").json()["archives_known"], 2);
+    assert_eq!(cli.run("rebuild s3://logs/moved --json").exited(1).said("is damaged").json()["archives_moved"], 2);
     assert_eq!(cli.run("verify --json").exited(1).json_lines().pop().unwrap()["objects_affected"], 3);
 }

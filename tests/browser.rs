@@ -56,6 +56,13 @@ impl Browser {
         self.act(&format!("//*[self::button or self::a or self::option][.='{label}']"), "click", json!({})).await;
     }
 
+    /// Clicks a button that asks a question.
+    async fn answer(&self, label: &str, text: &str) {
+        self.click(label).await;
+        self.send("alert/text", json!({ "text": text })).await;
+        self.send("alert/accept", json!({})).await;
+    }
+
     /// Types `text` and then Enter.
     async fn enter(&self, label: &str, text: &str) {
         let input = format!("//label[starts-with(., '{label}')]/input");
@@ -124,6 +131,11 @@ async fn the_page_runs_jobs_shows_what_is_stored_and_searches() {
 
     browser.click("Datasets").await;
     browser.until_shows("MB saved").await;
+    browser.answer("Set retention", "90").await;
+    browser.until_shows("90 d").await;
+    browser.answer("Hold", MARKUP).await;
+    browser.until_shows(MARKUP).await;
+    assert_eq!(service.get("datasets/app").await["retain_seconds"], 90 * 86_400);
     browser.screenshot("datasets").await;
     browser.click("Sources").await;
     browser.enter("Keep archiving", "elsewhere").await;

@@ -138,7 +138,7 @@ async fn survives_every_death(database: (Server, String), jobs: usize) {
     }
     cluster.until_ended(jobs as i64).await;
     assert_eq!(cluster.count("jobs").await, jobs as i64);
-    assert!(cluster.count("jobs WHERE status = 'killed'").await <= 10);
+    assert!(cluster.count("jobs WHERE status = 'killed'").await > 0, "no cancel came before its job's end");
     cluster.assert_each_archived_once().await;
 }
 
@@ -185,9 +185,25 @@ async fn j6_j8_a_paused_worker_loses_its_task_and_a_wrong_clock_changes_nothing(
     cluster.until_ended(1).await;
     cluster.workers[0].signal(Signal::CONT);
     cluster.cli.ok("datasets set --retain 30min --grace 0s");
-    an_hour_ahead("clean --dry-run").printed("nothing is due");
+    assert!(!an_hour_ahead("clean --dry-run").stdout.contains("retention"));
     cluster.workers[0].signal(Signal::TERM);
     cluster.workers[0].running.take().unwrap().wait().exited(0);
     cluster.assert_each_archived_once().await;
     assert_eq!(backdoor.count(&format!("archives WHERE name = '{loser}'")).await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, Temporal and MinIO: run `task test-servers`"]
+async fn j4_two_minutes_without_the_database_the_runner_or_the_store_fail_no_job() {
+    let without = async |server: usize| {
+        let mut cluster = Cluster::start(Server::postgres().await, 20).await;
+        stream::iter(0..20).for_each_concurrent(4, |index| cluster.submit(index)).await;
+        cluster.servers[server].kill();
+        tokio::time::sleep(Duration::from_secs(120)).await;
+        cluster.servers[server].start().await;
+        cluster.coordinators[0].until_ready().await;
+        cluster.until_ended(20).await;
+        cluster.assert_each_archived_once().await;
+    };
+    tokio::join!(without(0), without(1), without(2));
 }

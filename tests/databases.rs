@@ -57,6 +57,7 @@ async fn postgres_passes_the_suite_and_checks_certificates() {
 async fn mariadb_passes_the_suite_and_checks_certificates() {
     let (server, url) = Server::mysql("mariadbd").await;
     checks_certificates(&server, &url, "ssl-mode=VERIFY_IDENTITY", "ssl-ca").await;
+    finishes_a_migration_that_was_cut_short(&url).await;
     run_suite(&url);
 }
 
@@ -64,6 +65,7 @@ async fn mariadb_passes_the_suite_and_checks_certificates() {
 #[ignore = "needs MySQL: run `task test-servers`"]
 async fn mysql_passes_the_suite() {
     let (_server, url) = Server::mysql("mysqld").await;
+    finishes_a_migration_that_was_cut_short(&url).await;
     run_suite(&url);
 }
 
@@ -91,4 +93,14 @@ fn a_key_is_kept_and_ordered_as_bytes() {
     let ends: Vec<_> =
         cli.ok("ls --dataset upper").stdout.lines().map(|line| line.rsplit('/').next().unwrap().to_owned()).collect();
     assert_eq!(ends, ["A", "a", "a ", "a\\xff", "é", "😀"]);
+}
+
+/// A process that dies while it migrates MySQL leaves some tables and no record of them.
+async fn finishes_a_migration_that_was_cut_short(url: &str) {
+    let mut cli = Cli::new();
+    cli.database = Some(create_database(url).await);
+    cli.ok("datasets list");
+    cli.backdoor().await.run("DROP TABLE _sqlx_migrations, runner_tasks, deletions").await;
+    cli.write("logs/x", "x");
+    cli.ok("compress logs");
 }

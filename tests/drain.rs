@@ -135,8 +135,8 @@ async fn d3_a_key_that_is_denied_for_good_blocks_no_other() {
 async fn d4_a_replay_after_a_kill_spares_the_new_object() {
     let (server, cli) = start();
     ["again", "gone"].iter().for_each(|name| server.bucket.put(&format!("in/{name}"), "old"));
-    // The first batch is the test of the server's conditions.
-    let strikes = server.inject_at("POST", "delete", Fault::ApplyAndHang, 1..2);
+    // The first two batches are the test of the server's conditions.
+    let strikes = server.inject_at("POST", "delete", Fault::ApplyAndHang, 2..3);
     let running = cli.start(COMPRESS);
     until("the delete is applied", async || strikes.load(std::sync::atomic::Ordering::SeqCst) > 0).await;
     running.kill();
@@ -152,7 +152,7 @@ async fn d4_a_replay_after_a_kill_spares_the_new_object() {
 async fn a_missing_bucket_confirms_nothing() {
     let (server, cli) = start();
     server.bucket.put("in/x", "x");
-    server.inject_at("POST", "delete", Fault::Refuse(404, "NoSuchBucket"), 1..2);
+    server.inject_at("POST", "delete", Fault::Refuse(404, "NoSuchBucket"), 2..3);
     cli.run(COMPRESS).exited(1).said("the bucket logs does not exist");
     assert_eq!(cli.backdoor().await.count("tombstones").await, 1);
 }

@@ -14,7 +14,7 @@ use crate::support::service::Service;
 use crate::support::until;
 
 struct Queue {
-    _moto: Server,
+    moto: Server,
     client: aws_sdk_sqs::Client,
     url: String,
 }
@@ -27,7 +27,7 @@ impl Queue {
         let config = config.credentials_provider(Credentials::new("dummy-key", "dummy-secret", None, None, "test"));
         let client = aws_sdk_sqs::Client::from_conf(config.endpoint_url(moto.url()).build());
         let made = client.create_queue().queue_name("events").attributes(VisibilityTimeout, "2").send().await.unwrap();
-        Self { _moto: moto, client, url: made.queue_url.unwrap() }
+        Self { moto, client, url: made.queue_url.unwrap() }
     }
 
     async fn send(&self, body: impl ToString) {
@@ -111,22 +111,32 @@ async fn n2_n3_every_shape_is_taken_once_and_junk_stays_in_sight() {
 
 #[tokio::test]
 #[ignore = "needs moto: run `task test-servers`"]
-async fn n4_a_kill_before_an_event_is_stored_loses_nothing() {
+async fn n4_a_kill_before_an_event_is_stored_or_acknowledged_loses_nothing() {
     let (queue, (server, cli)) = (Queue::start().await, start());
     cli.ok(&queue.source("s3://logs/in", "default"));
     let mut service = Service::start(&cli, "").await;
     until_scanned(&service, 1).await;
     let mut backdoor = cli.backdoor().await;
-    for (count, key) in [(1, "in/looked-at"), (2, "in/stored")] {
+    for (count, key) in [(1, "in/looked-at"), (2, "in/stored"), (3, "in/acknowledged")] {
         server.bucket.put(key, key);
-        // The first is held before the object is looked at, and the second before it is in the catalog.
+        // The first is held before the object is looked at, the second before it is in the catalog, and the third after.
         server.inject("HEAD", "in/looked-at", Fault::Hang, usize::MAX);
         backdoor.run("BEGIN IMMEDIATE").await;
         queue.send(created(key)).await;
         until("the event is received", async || server.take_requests().contains(&format!("HEAD /logs/{key}"))).await;
-        service.daemon.running.take().unwrap().kill();
-        assert_eq!(queue.len().await, 1);
-        backdoor.run("COMMIT").await;
+        if count == 3 {
+            queue.moto.signal(rustix::process::Signal::STOP);
+            backdoor.run("COMMIT").await;
+            until("it is stored", async || backdoor.count("objects").await == 3).await;
+            service.daemon.running.take().unwrap().kill();
+            queue.moto.signal(rustix::process::Signal::CONT);
+            // The acknowledgement may have been on its way, so the event is sent again in any case.
+            queue.send(created(key)).await;
+        } else {
+            service.daemon.running.take().unwrap().kill();
+            assert_eq!(queue.len().await, 1);
+            backdoor.run("COMMIT").await;
+        }
         server.heal();
         service.daemon.restart();
         service.until_ready().await;

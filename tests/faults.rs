@@ -70,7 +70,7 @@ async fn j3_a_commit_whose_reply_is_lost_counts_once() {
 }
 
 #[tokio::test]
-async fn j4_a_store_or_catalog_that_is_away_only_delays() {
+async fn j4_a_store_or_sqlite_catalog_that_is_away_only_delays() {
     let mut rig = Rig::with_logs(4).await;
     rig.options.policy.retries = 0;
     let calls = AtomicU32::new(0);

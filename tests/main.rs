@@ -5,6 +5,7 @@
 mod api;
 mod audit;
 mod browser;
+mod chaos;
 mod cluster;
 mod commands;
 mod crashes;

@@ -28,7 +28,10 @@ async fn lists_and_purges_every_key(store: &dyn Store, cli: &Cli, bucket: &str, 
         cli.ok(&format!("purge {bucket}/many --regex ^0[01] --mode delete --json")).json()["deleted"],
         names.len()
     );
-    assert_eq!(keys(store, &root, &root).await, kept);
+    let left = keys(store, &root, &root).await;
+    let differing: Vec<_> =
+        left.iter().chain(&kept).filter(|name| !left.contains(name) || !kept.contains(name)).collect();
+    assert!(left == kept, "{} are left of {}, and these differ: {differing:?}", left.len(), kept.len());
     store.head(&"many2/x".into()).await.unwrap();
 }
 
@@ -41,7 +44,7 @@ async fn d5_an_overwritten_source_survives(store: &dyn Store, cli: &Cli, bucket:
     let compress = format!("compress {bucket}/d5 --to {bucket}/archives --dataset d5");
     cli.ok(&compress);
     cli.ok("datasets hold d5");
-    cli.ok(&format!("{compress} --delete-sources{flags}")).printed("2 stay under a legal hold");
+    cli.ok(&format!("{compress} --delete-sources --quiet-for 0s{flags}")).printed("2 stay under a legal hold");
     store.put(&root.join("rewritten"), "new".into()).await.unwrap();
     cli.ok("datasets release d5");
     let cleaned = cli.ok("clean --json").json();
@@ -123,7 +126,7 @@ async fn azurite_takes_a_sas_which_is_never_stored_or_shown() {
         "home/logbale.toml",
         format!("[stores.logs]\nservice = 'az'\nendpoint = '{endpoint}'\nsas_token = '?{sas}'"),
     );
-    cli.ok("compress az://logs/in --to az://logs/archives --delete-sources").printed("deleted 1 source");
+    cli.ok("compress az://logs/in --to az://logs/archives --delete-sources --quiet-for 0s").printed("deleted 1 source");
     assert_eq!(cli.ok("cat az://logs/in/x").stdout, "content");
     server.kill();
     let signature = sas.rsplit('=').next().unwrap();

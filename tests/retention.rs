@@ -45,7 +45,7 @@ async fn an_archive_expires_then_goes_after_its_grace_and_is_recorded() {
     backdoor.assert_tidy().await;
     backdoor.assert_stored(cli.archive_files()).await;
 
-    assert_eq!(cli.ok("compress logs --delete-sources --json").counts(), [0, 2, 0]);
+    cli.ok("compress logs --delete-sources").printed("1 already archived, 1 left out as expired");
     assert_eq!(cli.names("logs"), ["old"]);
 }
 
@@ -166,4 +166,17 @@ async fn d12_a_search_that_is_under_way_finds_every_line() {
     cli.ok("clean").printed("40 expired");
     assert_eq!(lines.count(), 40 * 2000 - 1);
     assert!(search.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn an_archive_on_a_disk_that_is_away_is_not_taken_for_deleted_and_can_still_be_kept() {
+    let cli = with_old_and_new().await;
+    cli.ok("datasets set --retain 90d --grace 0s --yes");
+    std::fs::rename(cli.path("home/archives"), cli.path("away")).unwrap();
+    cli.run("clean").exited(1).said("its directory is not there");
+    std::fs::rename(cli.path("away"), cli.path("home/archives")).unwrap();
+    cli.backdoor().await.run("UPDATE tombstones SET sent = 1").await;
+    cli.ok("datasets set --retain off");
+    cli.ok("clean").printed("deleted 0 archives");
+    assert_eq!(cli.ok("cat logs/old").stdout, "old line\n");
 }

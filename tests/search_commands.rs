@@ -50,11 +50,11 @@ fn grep_prints_as_grep_does() {
         "grep x --since someday",
         "grep x --prefix nowhere",
         "grep x --dataset other",
-        "grep x --home none",
         "search a:",
     ] {
         cli.run(wrong).exited(2);
     }
+    Cli::new().run("grep x").exited(2);
 }
 
 #[test]

@@ -131,3 +131,36 @@ async fn ctrl_c_cancels_the_deletes_that_have_not_been_sent() {
     cli.ok("clean");
     assert_eq!(server.bucket.keys("in/"), ["x"]);
 }
+
+#[tokio::test]
+async fn a_source_stays_if_its_archive_has_gone_or_is_past_its_retention_by_the_time_of_the_delete() {
+    let cli = Cli::new();
+    cli.write("logs/x", "x");
+    cli.ok("compress logs --to out --delete-sources");
+    std::fs::rename(cli.path("out"), cli.path("away")).unwrap();
+    cli.backdoor().await.run("UPDATE tombstones SET due_ms = 0").await;
+    cli.run("clean").exited(1).said("is missing or has changed");
+
+    std::fs::rename(cli.path("away"), cli.path("out")).unwrap();
+    cli.ok("datasets set --retain 1d");
+    cli.backdoor().await.run("UPDATE archives SET published_ms = 0").await;
+    cli.ok("compress logs --to out --delete-sources --quiet-for 0s").printed("deleted 0 sources");
+    assert_eq!(cli.names("logs"), ["x"]);
+}
+
+#[test]
+fn an_archive_in_the_home_never_becomes_the_only_copy_of_a_remote_source() {
+    let (server, cli) = start();
+    server.bucket.put("in/x", "x");
+    cli.ok("compress s3://logs/in");
+    cli.run(FROM_S3).exited(1).said("is in the home");
+    assert_eq!(server.bucket.keys("in/"), ["x"]);
+}
+
+#[test]
+fn every_name_of_a_hard_linked_file_goes() {
+    let cli = Cli::new();
+    cli.write_old("logs/a", "x");
+    std::fs::hard_link(cli.path("logs/a"), cli.path("logs/b")).unwrap();
+    cli.ok("compress logs --delete-sources").printed("deleted 2 sources");
+}

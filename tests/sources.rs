@@ -135,3 +135,19 @@ async fn a_local_file_is_taken_once_it_is_quiet() {
     std::fs::File::open(cli.path("logs/a-busy")).unwrap().set_modified(a_while_ago).unwrap();
     service.until_archived("default", 2).await;
 }
+
+#[tokio::test]
+async fn files_of_another_machine_are_not_looked_for_on_this_one() {
+    let rig = Rig::new().await;
+    let stores = logbale_store::Stores::new(Default::default()).with_files_of_its_own();
+    let sources = vec![logbale_store::local_location(&rig.path("")).unwrap()];
+    let ingest = logbale_ingest::Ingest { stores: stores.into(), ..rig.ingest() };
+    for (host, is_listed) in [(ingest.stores.host_of(&sources), true), (Some("elsewhere".to_owned()), false)] {
+        let selection = Selection { sources: sources.clone(), host, ..Selection::default() };
+        let request = Request::new(selection, rig.dataset.clone(), rig.output.clone()).unwrap();
+        let id = rig.catalog.create_job(&ingest.new_job(&request, None).await.unwrap()).await.unwrap();
+        assert_eq!(ingest.list(id).await.is_ok(), is_listed);
+        let message = rig.catalog.job(id).await.unwrap().message;
+        assert_eq!(message.is_some_and(|cause| cause.contains("on the machine elsewhere")), !is_listed);
+    }
+}

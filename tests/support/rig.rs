@@ -102,7 +102,10 @@ impl Rig {
         let selection =
             Selection { sources: sources.iter().map(|source| in_memory(source)).collect(), ..Selection::default() };
         let request = Request::new(selection, self.dataset.clone(), self.output.clone()).unwrap();
-        let request = self.cleanup.into_iter().fold(request, |request, terms| request.deleting_sources(terms).unwrap());
+        let request = self
+            .cleanup
+            .into_iter()
+            .fold(request, |request, terms| request.deleting_sources(terms, &self.stores).unwrap());
         let id = open_job(&self.catalog, &NewJob::new(request.config().clone())).await.unwrap().id;
         self.ingest().list(id).await.unwrap();
         id

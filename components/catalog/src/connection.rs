@@ -1,4 +1,4 @@
-//! Opens the catalog, migrates it, and reads from it.
+//! Opens the catalog, and reads from it.
 
 use std::fs::OpenOptions;
 use std::os::unix::ffi::OsStrExt;
@@ -13,17 +13,15 @@ use logbale_runtime::{Outages, joined};
 use logbale_task_io::JobId;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::migrate::{MigrateError, Migration, Migrator};
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
+use sqlx::{AnyConnection, AnyPool, Connection, Executor};
 use tokio::sync::{Mutex, watch};
 
 use crate::dialect::Dialect;
+use crate::migrate::migrate;
 use crate::owner::Owners;
 use crate::sql::{Row, Sql, read_rows, sql};
 use crate::transaction::Writer;
 use crate::{Error, Result};
-
-static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
 
 /// Connections beside the writer's. They are opened when a read finds that one busy.
 const READERS: u32 = 4;
@@ -38,7 +36,7 @@ pub(crate) struct Shared {
     options: AnyConnectOptions,
     pub readers: AnyPool,
     pub writer: Arc<Mutex<Writer>>,
-    outages: Outages,
+    pub outages: Outages,
     any_change: watch::Sender<()>,
     job_changes: Vec<watch::Sender<()>>,
 }
@@ -117,27 +115,10 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// Processes that start together take turns: by a transaction on SQLite, and by the migrator's lock elsewhere.
     fn migrate(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let (mut connection, dialect) = (self.shared.connect().await?, self.shared.dialect);
-            let applied = sql!("SELECT MAX(version) FROM _sqlx_migrations WHERE success").into_query(dialect);
-            let applied = applied.fetch_all(&mut connection).await.ok().and_then(|rows| read_rows(rows, Row::get).ok());
-            if applied.and_then(|mut rows| rows.pop()) != MIGRATIONS.iter().map(|migration| migration.version).max() {
-                let spell = |migration: &Migration| Migration {
-                    sql: AssertSqlSafe(dialect.spell(migration.sql.as_str())).into_sql_str(),
-                    ..migration.clone()
-                };
-                let migrator = Migrator::with_migrations(MIGRATIONS.iter().map(spell).collect());
-                if dialect == Dialect::Sqlite {
-                    connection.execute("PRAGMA journal_mode = WAL").await?;
-                    let mut transaction = connection.begin_with(dialect.begin()).await?;
-                    migrator.run_direct(None, &mut *transaction, false).await?;
-                    transaction.commit().await?;
-                } else {
-                    migrator.run_direct(None, &mut connection, false).await?;
-                }
-            }
+            let mut connection = self.shared.connect().await?;
+            migrate(&mut connection, self.shared.dialect).await?;
             self.shared.writer.lock().await.connection = Some(connection);
             Ok(())
         })
@@ -197,15 +178,5 @@ impl Catalog {
     /// The first column of a query's row, unless there is none or it is null.
     pub(crate) async fn number(&self, sql: impl Fn() -> Sql) -> Result<Option<i64>> {
         Ok(self.read(sql, Row::get::<Option<i64>>).await?.pop().flatten())
-    }
-}
-
-impl From<MigrateError> for Error {
-    fn from(error: MigrateError) -> Self {
-        match error {
-            MigrateError::VersionMissing(_) => Self::TooNew,
-            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
-            other => Self::Refused(other.to_string()),
-        }
     }
 }

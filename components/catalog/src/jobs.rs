@@ -59,6 +59,8 @@ pub struct Totals {
     pub objects_archived: u64,
     /// Those that the dataset already had. It is counted when the job ends.
     pub objects_skipped: u64,
+    /// Those that were left out because their archives have expired. The dataset has no copy of them.
+    pub objects_expired: u64,
     pub objects_failed: u64,
     /// Archived objects that were compressed, and are held by their content.
     pub objects_decoded: u64,
@@ -91,7 +93,7 @@ fn select_jobs() -> Sql {
     sql!(
         "SELECT id, config, source_id, retry_of, status, message, NULLIF(owner, ''), listed,
             attempt_key, plan_sealed, runner_job_id, objects_archived,
-            objects_skipped, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
+            objects_skipped, objects_expired, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
             uncompressed_bytes, compressed_bytes, sources_deleted, created_ms, finished_ms FROM jobs"
     )
 }
@@ -113,6 +115,7 @@ fn read_job(row: &mut Row) -> Result<Job> {
         totals: Totals {
             objects_archived: row.count()?,
             objects_skipped: row.count()?,
+            objects_expired: row.count()?,
             objects_failed: row.count()?,
             objects_decoded: row.count()?,
             source_bytes_planned: row.count()?,
@@ -264,6 +267,16 @@ impl Tx {
         Ok(self.number(sql!("SELECT id FROM datasets WHERE name = ?", job.config.dataset.as_str())).await?.unwrap_or(0))
     }
 
+    async fn count_expired(&mut self, job: &Job, dataset: i64) -> Result<u64> {
+        let any = "SELECT id FROM archives WHERE state IN ('expired', 'deleted') AND dataset_id = ? LIMIT 1";
+        if self.number(sql!(any, dataset)).await?.is_none() {
+            return Ok(0);
+        }
+        let count = "SELECT COUNT(*) FROM job_objects j CROSS JOIN placements p
+            WHERE j.job_id = ? AND p.dataset_id = ? AND p.object_id = j.object_id AND p.expired = 1 AND p.job_id <> j.job_id";
+        Ok(self.number(sql!(count, job.id, dataset)).await?.unwrap_or(0) as u64)
+    }
+
     /// Gives an unfinished job its terminal status. Of its objects it keeps those that a retry needs.
     pub async fn end_job(&mut self, job: &Job, status: JobStatus, message: Option<&str>) -> Result<Job> {
         self.drop_plan(job).await?;
@@ -275,10 +288,19 @@ impl Tx {
             self.run(sql!(spend, job.id, dataset)).await?;
         }
         if let Some(source) = job.source {
-            let error = message.map(|cause| storable(&format!("job {}: {cause}", job.id)));
             self.run(sql!("DELETE FROM source_objects WHERE job_id = ?", job.id)).await?;
-            self.run(sql!("UPDATE sources SET job_error = ? WHERE id = ?", error, source)).await?;
+            self.run(match message.map(|cause| storable(&format!("job {}: {cause}", job.id))) {
+                Some(error) => sql!("UPDATE sources SET job_error = ?, job_failed_ms = <now> WHERE id = ?", error, source),
+                // What a job failed on is tried again after the next full scan. Until then the error stands.
+                None => sql!(
+                    "UPDATE sources SET job_error = NULL WHERE id = ? AND job_failed_ms < rescanned_ms AND rescanned_ms <= ?",
+                    source,
+                    job.created_ms
+                ),
+            })
+            .await?;
         }
+        let expired = self.count_expired(job, dataset).await?;
         self.touch(job.id);
         let archived = self
             .run(sql!(
@@ -292,10 +314,11 @@ impl Tx {
             ))
             .await?;
         self.run(sql!(
-            "UPDATE jobs SET status = ?, message = ?, objects_skipped = ?, owner = NULL, finished_ms = <now> WHERE id = ? AND status = ?",
+            "UPDATE jobs SET status = ?, message = ?, objects_skipped = ?, objects_expired = ?, owner = NULL, finished_ms = <now> WHERE id = ? AND status = ?",
             status.as_str(),
             message.map(storable),
-            archived.saturating_sub(job.totals.objects_archived),
+            archived.saturating_sub(job.totals.objects_archived + expired),
+expired,
             job.id,
             job.status.as_str()
         ))

@@ -15,6 +15,7 @@ mod datasets;
 mod dialect;
 mod error;
 mod jobs;
+mod migrate;
 mod objects;
 mod owner;
 mod ownership;

@@ -92,8 +92,8 @@ async fn renew(shared: &Shared, owner: Owner, lease: Duration) -> Result<()> {
 async fn keep_renewing(shared: Arc<Shared>, owner: Owner, lease: Duration) {
     loop {
         tokio::time::sleep(lease / RENEWALS_PER_LEASE).await;
-        // Whatever fails here fails for the other statements too, which report it.
-        let _ = tokio::time::timeout(lease / 2, renew(&shared, owner, lease)).await;
+        // A refusal here is one for the other statements too, which report it.
+        let _ = tokio::time::timeout(lease / 2, shared.outages.outlast(|| renew(&shared, owner, lease))).await;
     }
 }
 

@@ -28,6 +28,8 @@ pub enum Adoption {
     Added(u64),
     /// The catalog had it, and all its objects.
     Known,
+    /// The same, but the catalog had it somewhere else.
+    Moved,
     /// All its objects are held elsewhere, or it has a tombstone.
     Unneeded,
 }

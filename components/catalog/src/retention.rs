@@ -11,8 +11,14 @@ use crate::{Archive, Catalog, Dataset, Error, Result};
 
 const PAST_RETENTION: &str = "it was past its retention";
 const DATASET_DELETED: &str = "its dataset was deleted";
+/// Whether the archive of the placement `p` is to be kept. One that is past its retention may not have expired yet.
+pub(crate) const IS_KEPT: &str =
+    "AND p.expired = 0 AND NOT EXISTS (SELECT 1 FROM archives a JOIN datasets d ON d.id = a.dataset_id
+    WHERE a.id = p.archive_id AND a.published_ms <= <now> - d.retain_ms)";
 /// Each archive has up to 20,000 rows to change.
 const EXPIRED_AT_ONCE: usize = 16;
+/// As the schema has it for a new dataset.
+const FIRST_GRACE: Duration = Duration::from_secs(3600);
 
 /// Selects the dataset's live archives that were published at least `age` ago. Event times play no part.
 fn older_than(select: Sql, dataset: &DatasetName, age: Duration) -> Sql {
@@ -47,7 +53,7 @@ impl Catalog {
     }
 
     /// Changes the settings that are given. A `retain` of `Some(None)` keeps archives for ever. Expired ones
-    /// whose deletes are unsent come back if they are now to be kept.
+    /// that still have their markers come back if they are now to be kept.
     pub async fn set_dataset(
         &self,
         dataset: &DatasetName,
@@ -145,6 +151,7 @@ impl Catalog {
             }
             tx.run(sql!("UPDATE tombstones SET reason = ? WHERE dataset_id = ?", DATASET_DELETED, id)).await?;
             tx.expire(&live, DATASET_DELETED).await?;
+            tx.run(sql!("UPDATE datasets SET grace_ms = ? WHERE id = ?", FIRST_GRACE, id)).await?;
             tx.commit(())
         })
         .await
@@ -172,10 +179,10 @@ impl Tx {
         Ok(())
     }
 
-    /// Takes back the unsent tombstones that retention gave to archives younger than `retain`.
+    /// Takes back the tombstones that retention gave to archives younger than `retain`, unless their markers are gone.
     async fn revive(&mut self, dataset: &DatasetName, retain: Option<Duration>) -> Result<()> {
         let select = "SELECT t.id, a.id FROM tombstones t JOIN archives a ON a.id = t.archive_id
-            WHERE t.object_id = 0 AND t.kind = 'marker' AND t.sent = 0 AND t.reason = ?
+            WHERE t.object_id = 0 AND t.kind = 'marker' AND t.reason = ?
                 AND t.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.published_ms > <now> - ?";
         let select = sql!(select, PAST_RETENTION, dataset, retain.unwrap_or(Duration::MAX));
         for (tombstone, archive) in self.all(select, |row| Ok((row.get::<i64>()?, row.get()?))).await? {

@@ -8,6 +8,9 @@ use crate::attempts::read_planned_task;
 use crate::sql::{BATCH, Row, sql, storable};
 use crate::{Catalog, Error, Result};
 
+/// MariaDB refuses a statement of over 16 MiB.
+const STATEMENT_BYTES: usize = 4 << 20;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunnerState {
     /// It has tasks to run.
@@ -42,7 +45,8 @@ impl Catalog {
             if tx.number(sql!("SELECT 1 FROM runner_jobs WHERE id = ?", id)).await?.is_some() {
                 return Ok(());
             }
-            for batch in tasks.chunks(BATCH) {
+            let largest = tasks.iter().map(|task| task.input.len()).max().unwrap_or(0);
+            for batch in tasks.chunks((STATEMENT_BYTES / largest.max(1)).clamp(1, BATCH)) {
                 let rows = batch.iter().map(|task| row![id, task.index, task.policy.to_msgpack(), task.input.clone()]);
                 tx.run(
                     sql!("<insert unless present> INTO runner_tasks (runner_job_id, task_index, policy, input)")

@@ -50,9 +50,8 @@ fn read_source(row: &mut Row) -> Result<Source> {
     Ok(Source { id, config, last_key, since_scan, since_rescan, errors: errors.into_iter().flatten().collect() })
 }
 
-fn select_waiting(source: SourceId) -> Sql {
-    let select = "SELECT COUNT(*), CAST(COALESCE(SUM(size), 0) AS <integer>), <now> - MIN(added_ms) FROM source_objects WHERE source_id = ?";
-    sql!(select, source)
+fn select_waiting() -> Sql {
+    sql!("SELECT COUNT(*), CAST(COALESCE(SUM(size), 0) AS <integer>), <now> - MIN(added_ms) FROM")
 }
 
 fn read_waiting(row: &mut Row) -> Result<Waiting> {
@@ -106,7 +105,11 @@ impl Catalog {
 
     /// What is gathering for the source, together with what its unfinished jobs have.
     pub async fn source_backlog(&self, id: SourceId) -> Result<Waiting> {
-        Ok(self.read(|| select_waiting(id), read_waiting).await?.pop().unwrap_or_default())
+        Ok(self
+            .read(|| select_waiting().and("source_objects WHERE source_id = ?", row![id]), read_waiting)
+            .await?
+            .pop()
+            .unwrap_or_default())
     }
 
     /// Up to `limit` objects of the source's backlog, whose ids are above `after`.
@@ -141,12 +144,21 @@ impl Catalog {
     /// Makes a job of the objects that are gathering, if they have reached the source's size or age.
     pub async fn make_job_if_ripe(&self, source: &Source) -> Result<Option<JobId>> {
         let schedule = source.config.schedule;
-        let gathering = || select_waiting(source.id).and("AND job_id = 0", []);
-        let is_ripe = |waiting: &Waiting| {
-            waiting.objects >= MAX_JOB_OBJECTS as u64
-                || (waiting.objects > 0 && (waiting.bytes >= schedule.batch_size || waiting.lag >= schedule.batch_age))
-        };
-        if !self.read(gathering, read_waiting).await?.iter().any(is_ripe) {
+        let (room, mut waiting) = (schedule.batch_size.saturating_mul(MAX_JOB_BATCHES), Waiting::default());
+        // A backfill's backlog is vast, so no more of it is read than about a job's worth.
+        for limit in [100, 2000, MAX_JOB_OBJECTS] {
+            let first = "(SELECT size, added_ms FROM source_objects WHERE job_id = 0 AND source_id = ? ORDER BY object_id LIMIT ?) w";
+            waiting = self
+                .read(|| select_waiting().and(first, row![source.id, limit]), read_waiting)
+                .await?
+                .pop()
+                .unwrap_or_default();
+            if waiting.objects < limit as u64 || waiting.bytes >= room {
+                break;
+            }
+        }
+        let is_full = waiting.objects >= MAX_JOB_OBJECTS as u64 || waiting.bytes >= schedule.batch_size;
+        if waiting.objects == 0 || !(is_full || waiting.lag >= schedule.batch_age) {
             return Ok(None);
         }
         let new = NewJob { source: Some(source.id), listed: true, ..NewJob::new(source.config.job.clone()) };
@@ -154,8 +166,8 @@ impl Catalog {
             let select = "SELECT o.id, o.object_key, w.size FROM source_objects w JOIN objects o ON o.id = w.object_id
                 WHERE w.job_id = 0 AND w.source_id = ? ORDER BY w.object_id LIMIT ?";
             let read = |row: &mut Row| Ok((logbale_task_io::ObjectId(row.get()?), Key(row.get()?), row.count()?));
-            let mut objects = tx.all(sql!(select, source.id, MAX_JOB_OBJECTS), read).await?;
-            let (room, mut taken) = (schedule.batch_size.saturating_mul(MAX_JOB_BATCHES), 0);
+            let mut objects = tx.all(sql!(select, source.id, waiting.objects), read).await?;
+            let mut taken = 0;
             let full = objects.iter().position(|(.., size)| {
                 taken += size;
                 taken >= room
@@ -181,6 +193,11 @@ impl Catalog {
             "UPDATE sources SET scanned_ms = <now>, rescanned_ms = CASE WHEN ? = 1 THEN <now> ELSE rescanned_ms END,
             last_key = ?, scan_error = ? WHERE id = ?";
         self.write(|| sql!(update, full, last_key, error.map(storable), id)).await.map(drop)
+    }
+
+    /// Shows what holds up a scan that has not ended.
+    pub async fn set_scan_error(&self, id: SourceId, error: &str) -> Result<()> {
+        self.write(|| sql!("UPDATE sources SET scan_error = ? WHERE id = ?", storable(error), id)).await.map(drop)
     }
 
     pub async fn set_queue_error(&self, id: SourceId, error: Option<&str>) -> Result<()> {

@@ -7,6 +7,7 @@ use logbale_task_io::{JobId, ObjectId};
 
 use crate::objects::sort_key;
 use crate::published::{read_object, select_objects};
+use crate::retention::IS_KEPT;
 use crate::sql::{BATCH, Row, sql};
 use crate::transaction::Named;
 use crate::{ArchivedObject, Catalog, Job, Result, Tombstone};
@@ -28,10 +29,11 @@ impl Catalog {
 
     /// Those of the group's objects that its archive still holds, in the archive's order.
     pub async fn spent_sources(&self, group: SpentGroup, dataset: &str) -> Result<Vec<ArchivedObject>> {
-        let rest = "AND u.job_id = ? AND u.archive_id = ? AND o.id = u.object_id AND p.archive_id = u.archive_id AND p.expired = 0
+        let rest = "AND u.job_id = ? AND u.archive_id = ? AND o.id = u.object_id AND p.archive_id = u.archive_id
             AND p.dataset_id = (SELECT id FROM datasets WHERE name = ?) ORDER BY p.ordinal";
         let select = || {
             select_objects("spent_sources u CROSS JOIN objects o CROSS JOIN placements p")
+                .and(IS_KEPT, [])
                 .and(rest, [group.job.into(), group.archive.into(), dataset.into()])
         };
         self.read(select, read_object).await

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use logbale_task_io::{DatasetName, Key, Location, ObjectId, StoreRef};
 
+use crate::retention::IS_KEPT;
 use crate::sql::{Row, Sql, sql};
 use crate::transaction::Tx;
 use crate::{Catalog, Result};
@@ -103,7 +104,7 @@ impl Catalog {
     }
 
     /// Gives the ids of those that may be sent now, and records that they are about to be. A hold that comes
-    /// after this is too late for them. A source's tombstone is dropped if its archive no longer holds it.
+    /// after this is too late for them. A source's tombstone is dropped if its archive no longer holds it, or is not to be kept.
     pub async fn authorise(&self, batch: &[&Tombstone]) -> Result<HashSet<i64>> {
         if batch.is_empty() {
             return Ok(HashSet::new());
@@ -111,8 +112,8 @@ impl Catalog {
         self.transact(|mut tx| async {
             let void = "DELETE FROM tombstones WHERE object_id <> 0 AND NOT EXISTS (SELECT 1 FROM placements p
                 WHERE p.dataset_id = tombstones.dataset_id AND p.object_id = tombstones.object_id
-                    AND p.archive_id = tombstones.archive_id AND p.expired = 0) AND id IN";
-            tx.run(sql!(void).list(ids(batch))).await?;
+                    AND p.archive_id = tombstones.archive_id";
+            tx.run(sql!(void).and(IS_KEPT, []).and(") AND id IN", []).list(ids(batch))).await?;
             tx.run(due(sql!("UPDATE tombstones SET sent = 1 WHERE id IN").list(ids(batch)))).await?;
             let authorised =
                 tx.all(due(sql!("SELECT id FROM tombstones WHERE id IN").list(ids(batch))), Row::get).await?;

@@ -13,6 +13,7 @@ use crate::{Cleaner, Report};
 
 const DUTY: &str = "clean";
 const DUTY_POLL: Duration = Duration::from_millis(250);
+const QUIET_POLLS: u32 = 20;
 const PREVIEW_PAGE: usize = 1000;
 /// The waits after cycles that leave tombstones behind, and drain none.
 const FRUITLESS: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(600) };
@@ -50,7 +51,12 @@ impl Cleaner {
         if chores == Chores::Leftovers {
             return self.do_chores(chores, report).await;
         }
+        let mut polls = 0;
         while !self.catalog.take_duty_if_free(DUTY).await? {
+            polls += 1;
+            if polls == QUIET_POLLS {
+                tracing::warn!("waiting for another process to finish cleaning");
+            }
             tokio::time::sleep(DUTY_POLL).await;
         }
         let done = self.do_chores(chores, report).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use logbale_runtime::{Backoff, joined};
-use logbale_store::{Deletion, Doomed, Listed, Pages, Result, Store, is_written_by_logbale};
+use logbale_store::{Deletion, Doomed, GuardCost, Listed, Pages, Result, Store, is_written_by_logbale};
 use logbale_task_io::{Key, Location, ObjectMeta};
 use regex::bytes::Regex;
 use tokio::task::JoinSet;
@@ -163,6 +163,8 @@ impl Purge {
 impl<F: FnMut(PurgeEvent<'_>)> Run<'_, F> {
     async fn first_pass(&mut self, store: &dyn Store) -> Result<()> {
         let (mut pages, mut batch) = (self.purge.pages(store), Vec::new());
+        // An object that is written again after it was listed is no longer old.
+        let worth = if self.purge.modified_before_ns.is_some() { GuardCost::Permission } else { GuardCost::Nothing };
         while !self.progress.halted.load(Relaxed) {
             let page = tokio::select! {
                 page = pages.try_next() => page?,
@@ -177,7 +179,7 @@ impl<F: FnMut(PurgeEvent<'_>)> Run<'_, F> {
             };
             let Some(page) = page else { break };
             for ObjectMeta { key, version, .. } in self.purge.choose(page, self.progress, &mut self.tell) {
-                batch.push(Doomed { key, version: store.guards_for_free().then_some(version) });
+                batch.push(Doomed { key, version: (store.guard_cost() <= worth).then_some(version) });
                 if batch.len() == store.batch_size() {
                     self.start(std::mem::take(&mut batch)).await;
                 }

@@ -131,6 +131,14 @@ impl Cleaner {
         for Tombstone { key, .. } in batch {
             let send = |suffix| Verdict::Send(Doomed::any(key.with_suffix(suffix)));
             verdicts.push(match queue.kind {
+                // A disk that is not mounted must not pass for one from which the archive is gone.
+                TombstoneKind::Marker | TombstoneKind::Archive
+                    if drain.store.is_local() && drain.store.find(&key.directory()).await.is_ok() =>
+                {
+                    Verdict::Settled(Deletion::Failed(
+                        "its directory is not there; if that is for good, make an empty one".to_owned(),
+                    ))
+                }
                 TombstoneKind::Marker => send(ArchiveName::MARKER_SUFFIX),
                 TombstoneKind::Leftover => {
                     match self.patiently(&queue.store, report, drain.store.abort_uploads(key)).await {

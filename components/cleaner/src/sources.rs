@@ -3,22 +3,27 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
-use logbale_catalog::{ArchivedObject, Result, SpentGroup, Tombstone};
+use logbale_catalog::{Archive, ArchivedObject, Result, SpentGroup, Tombstone};
 use logbale_query::hash_of;
 use logbale_runtime::blocking;
 use logbale_store::{Deletion, Doomed, ErrorKind, Store};
-use logbale_task_io::{Filter, JobConfig, JobId, ObjectId, SourceCleanup, StoreRef};
+use logbale_task_io::{Filter, JobConfig, JobId, ObjectId, Service, SourceCleanup, StoreRef};
 use parking_lot::Mutex;
 
 use crate::open_files::OpenFiles;
 use crate::queue::Verdict;
 use crate::{Cleaner, Report};
 
-/// How much longer `object` must stay as it is.
+/// Reading an archive back may take the cleaner's patience for each this many bytes of its logs.
+const READ_IN_PATIENCE: u64 = 256 << 20;
+
+/// How much longer `object` must stay as it is. Files, and Azure's blobs, can be appended to.
 fn wait_for(object: &ArchivedObject, terms: SourceCleanup) -> Duration {
     let modified = SystemTime::UNIX_EPOCH + Duration::from_nanos(object.meta.modified_ns.max(0) as u64);
     match object.store {
-        StoreRef::Local => terms.quiet_for.saturating_sub(modified.elapsed().unwrap_or_default()),
+        StoreRef::Local | StoreRef::Bucket { service: Service::Azure, .. } => {
+            terms.quiet_for.saturating_sub(modified.elapsed().unwrap_or_default())
+        }
         _ => Duration::ZERO,
     }
 }
@@ -54,19 +59,55 @@ impl Cleaner {
         let Some(archive) = self.catalog.archive(group.archive).await?.filter(|_| !objects.is_empty()) else {
             return Ok(Some(Vec::new()));
         };
-        let location = archive.location.clone();
-        let look = async { self.query.stores.open(&location.store).await?.find(&location.key).await };
-        if let Err(error) = self.patiently(&location.store, report, look).await {
-            report.lock().fail(location, format!("it cannot be read back, so its sources stay: {error}"));
-            return Ok(None);
+        let (location, limit) =
+            (archive.location.clone(), self.patience * (1 + archive.content_size / READ_IN_PATIENCE) as u32);
+        if self.query.stores.is_in_home(&location)
+            && objects.iter().any(|object| matches!(object.store, StoreRef::Bucket { .. }))
+        {
+            let location = self.query.stores.outside_home(&location);
+            report.lock().unsound.push(format!(
+                "the archive {location} is in the home, and would be the only copy of objects from a bucket"
+            ));
+            return Ok(Some(Vec::new()));
         }
-        let verified =
-            self.query.verify_archive(archive, objects.iter().map(|object| object.ordinal).collect(), false).await?;
+        let read = async {
+            self.stored_size(&archive, report).await.map_err(|error| error.message)?;
+            let verify =
+                self.query.verify_archive(archive, objects.iter().map(|object| object.ordinal).collect(), false);
+            tokio::time::timeout(limit, verify).await.map_err(|_| "its store is too slow".to_owned())
+        };
+        let verified = match read.await {
+            Ok(verified) => verified?,
+            Err(cause) => {
+                report.lock().fail(location, format!("it cannot be read back, so its sources stay: {cause}"));
+                return Ok(None);
+            }
+        };
         if let Some(fault) = &verified.fault {
             report.lock().unsound.push(fault.to_string());
             objects.clear();
         }
         Ok(Some(objects))
+    }
+
+    async fn stored_size(&self, archive: &Archive, report: &Mutex<Report>) -> logbale_store::Result<Option<u64>> {
+        let look = async { self.query.stores.open(&archive.location.store).await?.find(&archive.location.key).await };
+        Ok(self.patiently(&archive.location.store, report, look).await?.map(|found| found.size))
+    }
+
+    /// Days can pass between reading an archive back and deleting its sources. This says why any is in doubt now.
+    async fn doubts(&self, batch: &[Tombstone], report: &Mutex<Report>) -> Result<HashMap<i64, String>> {
+        let mut doubts = HashMap::new();
+        for id in batch.iter().map(|tombstone| tombstone.archive).collect::<HashSet<_>>() {
+            let Some(archive) = self.catalog.archive(id).await? else { continue };
+            let doubt = match self.stored_size(&archive, report).await {
+                Ok(Some(size)) if size == archive.size => continue,
+                Ok(_) => "is missing or has changed; see `logbale verify`".to_owned(),
+                Err(error) => format!("cannot be looked at: {error}"),
+            };
+            doubts.insert(id, format!("its archive {} {doubt}", self.query.stores.outside_home(&archive.location)));
+        }
+        Ok(doubts)
     }
 
     pub(crate) async fn judge_sources(
@@ -77,7 +118,7 @@ impl Cleaner {
         report: &Mutex<Report>,
     ) -> Result<Vec<Verdict>> {
         let objects = self.catalog.condemned_objects(batch).await?;
-        let needed = self.needed(&objects).await?;
+        let (needed, doubts) = (self.needed(&objects).await?, self.doubts(batch, report).await?);
         let objects: HashMap<_, _> = objects.iter().map(|object| ((object.id, object.archive), object)).collect();
         let guarded = match batch.iter().find(|tombstone| !tombstone.write_once) {
             Some(first) => self.patiently(name, report, store.guards_deletes(&first.key.parent())).await,
@@ -91,6 +132,9 @@ impl Cleaner {
             verdicts.push(match (object, &guarded) {
                 // The dataset no longer holds it, so the tombstone is void.
                 (None, _) => Verdict::Settled(Deletion::Changed),
+                (Some(object), _) if doubts.contains_key(&object.archive) => {
+                    Verdict::Settled(Deletion::Failed(doubts[&object.archive].clone()))
+                }
                 _ if needed.contains(&tombstone.object) => {
                     report.lock().sources_needed += 1;
                     Verdict::Wait

@@ -40,6 +40,9 @@ impl App {
         if let Some(timeout) = settings.file.store_timeout {
             stores = stores.with_timeout(positive("store_timeout", timeout)?);
         }
+        if matches!(settings.database, Database::Server(_)) && !settings.shared_files {
+            stores = stores.with_files_of_its_own();
+        }
         let home = Arc::new(Directory::new(settings.home.clone()));
         let stores = stores.with_home(&settings.home, home.clone())?;
         Ok(Self { settings, outages, stores: Arc::new(stores), home, catalog: OnceCell::new() })
@@ -77,6 +80,7 @@ impl App {
         let mut files: Vec<_> =
             Tokens::FILES.iter().chain([&CONFIG_FILE]).map(|name| self.settings.home.join(name)).collect();
         files.push(".env".into());
+        files.extend(self.settings.file.temporal.key_file.clone());
         if let Database::Sqlite(catalog) = &self.settings.database {
             files.push(catalog.with_extension("owners"));
             files.extend(

@@ -23,7 +23,8 @@ use logbale_server::Tokens;
 use logbale_store::{StoreConfig, local_location};
 use logbale_task_io::{DatasetName, OutputConfig};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use crate::args::{Args, Global, span};
@@ -39,7 +40,9 @@ const OTHER_VARIABLES: [&str; 4] = ["LOGBALE_DATABASE_URL", "LOGBALE_RUNNER", "L
 pub struct ConfigFile {
     dataset: Option<DatasetName>,
     threads: Option<NonZeroU16>,
+    #[serde(default, deserialize_with = "some_span")]
     give_up_after: Option<SignedDuration>,
+    #[serde(default, deserialize_with = "some_span")]
     pub store_timeout: Option<SignedDuration>,
     pub to: Option<String>,
     pub level: Option<Spanned<i64>>,
@@ -48,6 +51,7 @@ pub struct ConfigFile {
     pub target_archive_size: Option<Spanned<ByteSize>>,
     database_url: Option<SecretString>,
     runner: Option<String>,
+    #[serde(default, deserialize_with = "some_span")]
     lease: Option<SignedDuration>,
     shared_files: Option<bool>,
     #[serde(default)]
@@ -66,7 +70,15 @@ pub struct ServeConfig {
     pub queues: Vec<String>,
     pub max_jobs: Option<NonZeroU16>,
     pub max_searches: Option<NonZeroU16>,
+    #[serde(default, deserialize_with = "some_span")]
     pub clean_every: Option<SignedDuration>,
+}
+
+/// A span as a flag takes it.
+fn some_span<'de, D: Deserializer<'de>>(value: D) -> Result<Option<SignedDuration>, D::Error> {
+    let text =
+        String::deserialize(value).map_err(|_| D::Error::custom("expected a span in quotes, such as \"30s\""))?;
+    span(&text).map(Some).map_err(D::Error::custom)
 }
 
 pub enum Database {
@@ -194,7 +206,6 @@ impl ConfigFile {
             let cause = match error.message().split_once(", expected ") {
                 Some((found, expected)) if found.starts_with("invalid type") => match expected {
                     "i64" | "a nonzero u16" => "expected a whole number, without quotes".to_owned(),
-                    _ if expected.contains("duration") => "expected a span in quotes, such as \"30s\"".to_owned(),
                     "a sequence" => "expected a list, as in [\"a\", \"b\"]".to_owned(),
                     _ => format!("expected {expected}"),
                 },

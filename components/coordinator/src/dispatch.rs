@@ -12,6 +12,7 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use crate::watch::wait_until;
 use crate::withdraw::withdraw;
 use crate::{JobHandle, JobSubmitter, Result, RunnerOptions, wait_for_end};
 
@@ -56,13 +57,20 @@ impl<S: JobSubmitter> Coordinator<S> {
 
     /// Sees one job to its end. While another living process owns it, this only waits.
     pub async fn run_job(&self, id: JobId) -> Result<Job> {
-        while !self.catalog.adopt_if_abandoned(id).await? {
+        let is_taken = |job: &Job| job.owner.is_some_and(|owner| !self.catalog.is_own(owner));
+        loop {
+            if self.catalog.adopt_if_abandoned(id).await? {
+                // A process that misses its lease loses its jobs, and two planners would undo each other's work.
+                tokio::select! {
+                    ended = self.run_owned(id) => return ended,
+                    taken = wait_until(&self.catalog, id, self.options.poll, is_taken), if self.catalog.is_on_server() => drop(taken?),
+                }
+            }
             let job = wait_for_end(&self.catalog, id, self.options.poll).await?;
             if job.status.is_terminal() {
                 return Ok(job);
             }
         }
-        self.run_owned(id).await
     }
 
     async fn run_owned(&self, id: JobId) -> Result<Job> {
@@ -76,8 +84,12 @@ impl<S: JobSubmitter> Coordinator<S> {
                 }
             };
         let list = async {
-            if let Some(lister) = self.lister.as_ref().filter(|_| !job.listed) {
+            let mut listed = job.listed;
+            // A lister may fail to record that it failed, as when the catalog's disk is full.
+            while let Some(lister) = self.lister.as_ref().filter(|_| !listed) {
                 lister(id).await;
+                tokio::time::sleep(self.options.poll.longest).await;
+                listed = self.catalog.job(id).await.is_ok_and(|job| job.listed || job.status.is_terminal());
             }
             std::future::pending().await
         };

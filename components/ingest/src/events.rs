@@ -20,7 +20,7 @@ fn subject(event: &Value) -> Option<(String, &str)> {
 }
 
 /// The objects that a message says were created. `None` means that it is no S3 event.
-pub fn created(body: &str) -> Option<Vec<Created>> {
+pub fn created_objects(body: &str) -> Option<Vec<Created>> {
     let mut message: Value = serde_json::from_str(body).ok()?;
     if let Some(inside_sns) = message["Message"].as_str() {
         message = serde_json::from_str(inside_sns).ok()?;
@@ -35,6 +35,7 @@ pub fn created(body: &str) -> Option<Vec<Created>> {
             let (bucket, key) = subject(&message["detail"])?;
             created.extend([key.into(), form_decoded(key)].map(|key| Created { bucket: bucket.clone(), key }));
             created.dedup();
+            created.retain(|reading| str::from_utf8(&reading.key).is_ok());
         }
         return Some(created);
     }

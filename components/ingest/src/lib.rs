@@ -11,6 +11,7 @@ mod request;
 mod scan;
 mod watch;
 
+pub use events::{Created, created_objects};
 pub use job_config::{JobFile, MAX_JOB_CONFIG};
 pub use listing::{Ingest, Skipped};
 pub use named::Named;

@@ -36,13 +36,8 @@ impl Ingest {
     /// A listing that fails, fails the job.
     pub async fn list(&self, id: JobId) -> Result<()> {
         let job = self.catalog.job(id).await?;
-        let mut retried = job.retry_of;
-        while let Some(old) = retried {
-            let old = self.catalog.job(old).await?;
-            if old.listed {
-                return self.list_retry(id, old).await;
-            }
-            retried = old.retry_of;
+        if let Some(old) = self.listed_origin(job.retry_of).await? {
+            return self.list_retry(id, old).await;
         }
         let listed = async {
             let selection = job.config.selection().cloned().unwrap_or_default();
@@ -52,6 +47,18 @@ impl Ingest {
             Ok(())
         };
         self.close(id, listed.await).await
+    }
+
+    /// The latest job that was listed in full, of `retried` and those that it retries in turn.
+    pub async fn listed_origin(&self, mut retried: Option<JobId>) -> Result<Option<Job>> {
+        while let Some(id) = retried {
+            let job = self.catalog.job(id).await?;
+            if job.listed {
+                return Ok(Some(job));
+            }
+            retried = job.retry_of;
+        }
+        Ok(None)
     }
 
     /// A job, yet to be made and listed, over what the ended job `old` left.
@@ -121,7 +128,7 @@ impl Ingest {
             selection.sources.iter().find(covers).unwrap_or(scope)
         };
         let filter = Filter::new(selection)?;
-        let store = self.stores.open(&scope.store).await.map_err(failed)?;
+        let store = self.stores.open_on(&scope.store, selection.host.as_deref()).await.map_err(failed)?;
         let (mut pages, mut objects) = (pages_of(&*store, &scope.key, selection.reach), Vec::new());
         while let Some(page) = pages.try_next().await.map_err(failed)? {
             objects.extend(page.into_iter().filter_map(|listed| self.admit(listed, source, &filter)));

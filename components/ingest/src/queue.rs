@@ -14,10 +14,12 @@ use logbale_runtime::Backoff;
 use logbale_store::{ErrorKind, Listed, quote, root_cause};
 use logbale_task_io::{Filter, ObjectMeta, StoreRef};
 
-use crate::events::{Created, created};
+use crate::events::{Created, created_objects};
 use crate::{Error, Ingest, Result};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
+/// A message whose objects take this long to look at is left for later, so that it holds up no other.
+const LOOK_LIMIT: Duration = Duration::from_secs(25);
 /// SQS gives at most ten messages at a time, so several receivers share a queue.
 const RECEIVERS: usize = 4;
 /// A message that was left in the queue is shown for this long after it was last seen.
@@ -112,7 +114,11 @@ impl Ingest {
         sources: &[Source],
         messages: &'a [Message],
     ) -> Result<(Vec<&'a Message>, Option<String>)> {
-        let looks = join_all(messages.iter().map(|message| self.look_up_message(sources, message))).await;
+        let look = |message| async move {
+            let found = tokio::time::timeout(LOOK_LIMIT, self.look_up_message(sources, message)).await;
+            found.unwrap_or_else(|_| Err("its store does not answer".to_owned()))
+        };
+        let looks = join_all(messages.iter().map(look)).await;
         let (mut found, mut stored, mut left) = (vec![Vec::new(); sources.len()], Vec::new(), None);
         for (message, look) in messages.iter().zip(looks) {
             match look {
@@ -140,7 +146,7 @@ impl Ingest {
         sources: &[Source],
         message: &Message,
     ) -> std::result::Result<Vec<(usize, ObjectMeta)>, String> {
-        let events = created(message.body().unwrap_or_default()).ok_or("it is not an S3 event")?;
+        let events = created_objects(message.body().unwrap_or_default()).ok_or("it is not an S3 event")?;
         let mut found = Vec::new();
         for (index, Source { config, .. }) in sources.iter().enumerate() {
             let (filter, location) =

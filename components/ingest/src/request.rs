@@ -37,14 +37,14 @@ impl Request {
     }
 
     /// Has each source deleted once it is archived.
-    pub fn deleting_sources(mut self, terms: SourceCleanup) -> Result<Self> {
+    pub fn deleting_sources(mut self, terms: SourceCleanup, stores: &Stores) -> Result<Self> {
         self.config.cleanup = Some(terms);
         for source in self.sources() {
             let reason = match source.store {
                 StoreRef::Bucket { service: Service::Gcs, .. } => {
                     "GCS keeps no condition on a delete that comes by its S3 API"
                 }
-                StoreRef::Bucket { .. } if self.config.output.destination.store == StoreRef::Home => {
+                StoreRef::Bucket { .. } if stores.is_in_home(&self.config.output.destination) => {
                     "their only copy would be on this machine's disk; say where the archives go with --to"
                 }
                 _ => continue,

@@ -10,6 +10,7 @@ use crate::{Error, Ingest, Result};
 
 /// How far a store's times may lag behind this machine's.
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
+const SILENCE_SHOWN: Duration = Duration::from_secs(10);
 /// How many objects one commit adds.
 const COMMIT_SIZE: usize = 5000;
 
@@ -35,12 +36,23 @@ impl Ingest {
         Ok(self.catalog.note_scan(source.id, full && is_complete, last_key, error.as_deref()).await?)
     }
 
+    /// Waits for `request`. If that takes long, the source says so meanwhile.
+    async fn showing_silence<T>(&self, source: &Source, request: impl Future<Output = T>) -> Result<T> {
+        let mut request = std::pin::pin!(request);
+        if let Ok(answer) = tokio::time::timeout(SILENCE_SHOWN, &mut request).await {
+            return Ok(answer);
+        }
+        self.catalog.set_scan_error(source.id, "its store is slow to list it, or does not answer").await?;
+        Ok(request.await)
+    }
+
     /// Gives a complaint if something could not be looked at.
     async fn gather_listing(&self, source: &Source, full: bool, last_key: &mut Key) -> Result<Option<String>> {
         let (location, quiet_for) = (&source.config.location, source.config.schedule.quiet_for);
         let failed = |error| Error::List { location: location.clone(), error };
-        let (filter, store) =
-            (Filter::new(&source.config.selection())?, self.stores.open(&location.store).await.map_err(failed)?);
+        let selection = source.config.selection();
+        let store = self.stores.open_on(&location.store, selection.host.as_deref()).await.map_err(failed)?;
+        let filter = Filter::new(&selection)?;
         let is_local = location.store == StoreRef::Local;
         let mut pages = if full || is_local {
             store.list(&location.key)
@@ -55,7 +67,7 @@ impl Ingest {
                 && !(is_local && !quiet_for.is_zero() && restless.contains(&meta.modified_ns))
         };
         let (mut found, mut complaint) = (Vec::new(), None);
-        while let Some(page) = pages.try_next().await.map_err(failed)? {
+        while let Some(page) = self.showing_silence(source, pages.try_next()).await?.map_err(failed)? {
             for ListedObject { meta, failure } in
                 page.into_iter().filter_map(|listed| self.admit(listed, location, &filter))
             {

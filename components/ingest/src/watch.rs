@@ -12,6 +12,8 @@ use crate::{Ingest, Result};
 
 const DUTY: &str = "ingest";
 const TICK: Duration = Duration::from_millis(500);
+/// So that one source's backfill does not hold up the others.
+const JOBS_IN_A_TICK: usize = 100;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Chore {
@@ -51,7 +53,8 @@ impl Ingest {
                 })
             });
             for source in sources {
-                while let Some(job) = self.catalog.make_job_if_ripe(&source).await? {
+                for _ in 0..JOBS_IN_A_TICK {
+                    let Some(job) = self.catalog.make_job_if_ripe(&source).await? else { break };
                     tracing::info!(source = source.id.0, job = job.0, "the source has made a job");
                 }
                 if let Some(url) = source.config.queue.clone() {

@@ -1,25 +1,29 @@
 //! Restores a catalog from the archives alone.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_catalog::{Adoption, FoundArchive};
 use logbale_store::{ErrorKind, Listed};
-use logbale_task_io::{ArchiveName, Location, ObjectMeta, StoreRef};
+use logbale_task_io::{ArchiveName, Location, ObjectMeta};
 
 use crate::{Error, Query, Result};
 
 const ARCHIVES_AHEAD: usize = 16;
-/// A store that is silent this long no longer holds an archive that has turned up elsewhere.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Query {
     /// Takes the archives under `root` into the catalog, and reports on each.
     ///
     /// Marked archives go first, oldest first. So an unmarked one, which was perhaps never
     /// published, gives only the objects that are held nowhere else.
-    pub async fn rebuild(&self, root: &Location, mut report: impl FnMut(&Location, Result<Adoption>)) -> Result<()> {
+    ///
+    /// An archive that the catalog has elsewhere is recorded here if it is no longer there, or if it is said to have `moved`.
+    pub async fn rebuild(
+        &self,
+        root: &Location,
+        moved: bool,
+        mut report: impl FnMut(&Location, Result<Adoption>),
+    ) -> Result<()> {
         if let Some(job) = self.catalog.unfinished_jobs().await?.first() {
             return Err(Error::Unfinished(job.id));
         }
@@ -57,7 +61,6 @@ impl Query {
             let location = Location::new(&root.store, &meta.key);
             (self.open_at(location.clone(), meta.size).await, location, meta.size, marked, name)
         };
-        let mut silent = HashSet::new();
         let mut opened = stream::iter(archives).map(open).buffered(ARCHIVES_AHEAD);
         while let Some((archive, location, size, marked, name)) = opened.next().await {
             report(
@@ -66,7 +69,7 @@ impl Query {
                     Ok(archive) => Ok(self
                         .adopt(
                             &FoundArchive { name, location: &location, size, marked, manifest: &archive.manifest },
-                            &mut silent,
+                            moved,
                         )
                         .await?),
                     Err(error) => Err(error),
@@ -76,17 +79,21 @@ impl Query {
         Ok(())
     }
 
-    /// A known archive is taken to have moved only if it is not where it was, since a copy may be worse.
-    async fn adopt(&self, found: &FoundArchive<'_>, silent: &mut HashSet<StoreRef>) -> Result<Adoption> {
-        if let Some(known) = self.catalog.location_of(found.name).await?.filter(|known| known != found.location) {
-            let look = async { self.stores.open(&known.store).await?.head(&known.key).await };
-            let there =
-                if silent.contains(&known.store) { None } else { tokio::time::timeout(PATIENCE, look).await.ok() };
-            silent.extend(there.is_none().then(|| known.store.clone()));
-            if !there.is_some_and(|there| there.is_ok_and(|there| there.size == found.size)) {
-                self.catalog.relocate(found.name, found.location).await?;
-            }
+    /// A copy may be worse than the archive, and a backup must not be what retention deletes.
+    async fn adopt(&self, found: &FoundArchive<'_>, moved: bool) -> Result<Adoption> {
+        let Some(known) = self.catalog.location_of(found.name).await?.filter(|known| known != found.location) else {
+            return Ok(self.catalog.adopt_archive(found).await?);
+        };
+        let is_gone = async {
+            let there = async { self.stores.open(&known.store).await?.find(&known.key).await };
+            let there = there.await.map_err(|error| Error::Unreadable { archive: known.clone(), error })?;
+            Result::Ok(there.is_none_or(|there| there.size != found.size))
+        };
+        let moves = moved || is_gone.await?;
+        if moves {
+            self.catalog.relocate(found.name, found.location).await?;
         }
-        Ok(self.catalog.adopt_archive(found).await?)
+        let adoption = self.catalog.adopt_archive(found).await?;
+        Ok(if moves && adoption == Adoption::Known { Adoption::Moved } else { adoption })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use logbale_archive::Damage;
 use logbale_catalog::{Archive, ArchivedObject};
 use logbale_runtime::blocking;
@@ -40,6 +40,22 @@ pub struct Sha256Of {
     pub decoded: bool,
 }
 
+impl Sha256Of {
+    /// As `sha256sum --check` reads it, with the name relative to `prefix` if there is one.
+    pub fn line(&self, prefix: Option<&Location>) -> Vec<u8> {
+        let name =
+            prefix.map_or_else(|| self.object.to_bytes(), |prefix| self.object.key.relative_to(&prefix.key).to_vec());
+        let is_special = |byte: &u8| matches!(byte, b'\\' | b'\n' | b'\r');
+        let mut line = Vec::from_iter(name.iter().any(is_special).then_some(b'\\'));
+        line.extend(self.digest.iter().flat_map(|byte| format!("{byte:02x}").into_bytes()).chain(*b"  "));
+        for byte in name {
+            if is_special(&byte) { line.extend(byte.escape_ascii()) } else { line.push(byte) }
+        }
+        line.push(b'\n');
+        line
+    }
+}
+
 impl Verified {
     /// The ordinals of the affected objects that are gone from the archive, and not just out of reach.
     pub fn lost(&self) -> Vec<usize> {
@@ -64,25 +80,21 @@ pub enum Standing {
 
 impl Query {
     /// Checks every checksum of the objects in `scope`, and reports on each archive that has some.
-    pub async fn verify(
-        &self,
-        scope: &Scope,
-        sha256: bool,
-        mut report: impl AsyncFnMut(Verified) -> Result<()>,
-    ) -> Result<()> {
-        let selection = self.select(scope).await?;
-        let selection = selection.as_ref();
-        let verify = |archive: Archive| async move {
-            let ordinals = self.ordinals(&archive, selection).await?;
-            if ordinals.is_empty() { Ok(None) } else { Ok(Some(self.verify_archive(archive, ordinals, sha256).await?)) }
-        };
-        let mut archives = self.archives(&scope.dataset).map_ok(verify).try_buffered(CONCURRENT_ARCHIVES);
-        while let Some(verified) = archives.try_next().await? {
-            if let Some(verified) = verified {
-                report(verified).await?;
+    pub async fn verify<'a>(&'a self, scope: &'a Scope, sha256: bool) -> Result<BoxStream<'a, Result<Verified>>> {
+        let selection = Arc::new(self.select(scope).await?);
+        let verify = move |archive: Archive| {
+            let selection = selection.clone();
+            async move {
+                let ordinals = self.ordinals(&archive, Option::as_ref(&selection)).await?;
+                if ordinals.is_empty() {
+                    Ok(None)
+                } else {
+                    Ok(Some(self.verify_archive(archive, ordinals, sha256).await?))
+                }
             }
-        }
-        Ok(())
+        };
+        let verified = self.archives(&scope.dataset).map_ok(verify).try_buffered(CONCURRENT_ARCHIVES);
+        Ok(verified.try_filter_map(|verified| std::future::ready(Ok(verified))).boxed())
     }
 
     /// Reads the objects at `ordinals`, which rise, from the store.

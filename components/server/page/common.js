@@ -11,7 +11,7 @@ export async function request(path, options = {}) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json" };
   const reply = await fetch(`api/v1/${path}`, { ...options, headers });
   if (reply.status === 401) throw new SignedOut("That token is not right.");
-  if (!reply.ok) throw new Error((await reply.json()).error);
+  if (!reply.ok) throw new Error((await reply.json()).error, { cause: reply.status });
   return reply;
 }
 
@@ -20,9 +20,17 @@ export async function get(path) {
   return (await request(path)).json();
 }
 
+/** Saves a reply as a file. @param {string} path @param {string} name */
+export async function save(path, name) {
+  const href = URL.createObjectURL(await (await request(path)).blob());
+  element("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag @param {Partial<Omit<HTMLElementTagNameMap[Tag], "style">>} properties @param {...Child} children
+ * @param {Tag} tag @param {NoInfer<Partial<Omit<HTMLElementTagNameMap[Tag], "style">>>} properties @param {...Child} children
+ * @returns {NoInfer<HTMLElementTagNameMap[Tag]>}
  */
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -49,6 +57,24 @@ export function field(label, input, className = "") {
   return element("label", { className }, label, input);
 }
 
+/** The fields that say how a location is archived, and a reader of what they hold. @param {string} label */
+export function archiving(label) {
+  const location = element("input", { placeholder: "s3://bucket/prefix", required: true });
+  const dataset = element("input", { placeholder: "default", size: 12 });
+  const deletes = element("input", { type: "checkbox" });
+  const warning = "Delete each original once its archive has been read back? Compressed originals are kept.";
+  return {
+    fields: [field(label, location, "wide"), field("Into the dataset", dataset), field("Delete originals", deletes)],
+    /** @param {string} path @param {(location: string) => object} where */
+    async post(path, where) {
+      if (deletes.checked && !confirm(warning)) return;
+      const rest = { dataset: dataset.value.trim() || null, options: { delete_sources: deletes.checked } };
+      await request(path, { method: "POST", body: JSON.stringify({ ...where(location.value.trim()), ...rest }) });
+      [location.value, deletes.checked] = ["", false];
+    },
+  };
+}
+
 /** @param {string[][]} options Each is a value and its label. */
 export function select(options) {
   return element("select", {}, ...options.map(([value, label]) => element("option", { value }, label)));
@@ -61,8 +87,11 @@ export function select(options) {
  */
 export function table(rows, ifEmpty, columns) {
   if (rows.length === 0) return element("p", { className: "quiet" }, ifEmpty);
-  const titles = columns.map(([title, , className]) => element("th", { className: className === "number" ? className : "" }, title));
-  const cells = (/** @type {Row} */ row) => columns.map(([, cell, className = ""]) => element("td", { className }, ...[cell(row)].flat()));
+  const titles = columns.map(([title, , className]) =>
+    element("th", { className: className === "number" ? className : "" }, title),
+  );
+  const cells = (/** @type {Row} */ row) =>
+    columns.map(([, cell, className = ""]) => element("td", { className }, ...[cell(row)].flat()));
   return element("table", {}, element("tr", {}, ...titles), ...rows.map((row) => element("tr", {}, ...cells(row))));
 }
 
@@ -80,7 +109,11 @@ export function size(bytes) {
 /** @param {number} seconds */
 export function span(seconds) {
   /** @type {[number, string][]} */
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [length, name] = units.find(([length]) => seconds >= length) ?? [1, "s"];
   return `${+(seconds / length).toFixed(1)} ${name}`;
 }
@@ -92,5 +125,10 @@ export function count(number) {
 
 /** @param {string | null} utc */
 export function time(utc) {
-  return utc?.replace("T", " ").replace("Z", "") ?? "";
+  return (
+    utc
+      ?.replace("T", " ")
+      .replace("Z", "")
+      .replace(/\.\d+/, (fraction) => fraction.padEnd(4, "0")) ?? ""
+  );
 }

@@ -1,7 +1,7 @@
 // @ts-check
-// Datasets, with a chart of the bytes that each saves.
+// Datasets: their retention, holds and checksums, and a chart of the bytes that each saves.
 
-import { count, element, get, show, size, span, table, time } from "./common.js";
+import { button, count, element, get, request, save, show, size, span, table, time } from "./common.js";
 
 /** @param {any} dataset */
 const saved = (dataset) => Math.max(dataset.uncompressed_bytes - dataset.compressed_bytes, 0);
@@ -21,8 +21,46 @@ function chart(all) {
   ]);
   const keys = ["stored", "saved"].flatMap((name) => [element("span", { className: `key ${name}` }), name]);
   const title = element("h2", {}, `${size(all.reduce((sum, dataset) => sum + saved(dataset), 0))} saved`);
-  return element("div", {}, title, element("div", { className: "bars" }, ...rows), element("p", { className: "quiet" }, ...keys));
+  return element(
+    "div",
+    {},
+    title,
+    element("div", { className: "bars" }, ...rows),
+    element("p", { className: "quiet" }, ...keys),
+  );
 }
+
+/** @param {any} dataset */
+async function setRetention({ dataset, retain_seconds: before }) {
+  const days = prompt(
+    `For how many days is an archive of ${dataset} kept? Empty is for ever.`,
+    before ? `${before / 86400}` : "",
+  )?.trim();
+  if (days === undefined) return;
+  if (!/^([1-9]\d{0,3})?$/.test(days)) throw new Error("Give a whole number of days, from 1 to 9999.");
+  const retain_seconds = days ? Number(days) * 86400 : null;
+  const set = (/** @type {boolean} */ confirm) =>
+    request(`datasets/${dataset}`, { method: "PATCH", body: JSON.stringify({ retain_seconds, confirm }) });
+  await set(false).catch(async (error) => {
+    if (error.cause !== 409) throw error;
+    if (confirm(`Careful: ${error.message.split(";")[0]}.`)) await set(true);
+  });
+}
+
+/** @param {any} dataset */
+async function toggleHold({ dataset, hold }) {
+  const path = `datasets/${dataset}/hold`;
+  if (hold !== null) return confirm(`End the legal hold of ${dataset}?`) && request(path, { method: "DELETE" });
+  const reason = prompt(`Why is ${dataset} held?`);
+  return reason && request(path, { method: "PUT", body: JSON.stringify({ reason }) });
+}
+
+/** @param {any} dataset */
+const actions = (dataset) => [
+  button("Set retention", () => setRetention(dataset)),
+  button(dataset.hold === null ? "Hold" : "Release", () => toggleHold(dataset)),
+  button("SHA-256", () => save(`datasets/${dataset.dataset}/sha256`, `${dataset.dataset}.sha256`)),
+];
 
 /** @returns {import("./common.js").View} */
 export function datasets() {
@@ -41,6 +79,7 @@ export function datasets() {
       ["Last event", (dataset) => time(dataset.last_event)],
       ["Retention", (dataset) => (dataset.retain_seconds ? span(dataset.retain_seconds) : "for ever")],
       ["Legal hold", (dataset) => dataset.hold],
+      ["", actions],
     ]);
     show(root, element("div", {}, rows, all.length > 0 && chart(all)));
   }

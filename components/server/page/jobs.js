@@ -1,7 +1,21 @@
 // @ts-check
 // Jobs: their progress, why they failed, and cancelling or retrying them.
 
-import { acting, button, count, element, field, get, request, select, show, size, table, time } from "./common.js";
+import {
+  acting,
+  archiving,
+  button,
+  count,
+  element,
+  field,
+  get,
+  request,
+  select,
+  show,
+  size,
+  table,
+  time,
+} from "./common.js";
 
 const STATUSES = ["pending", "running", "succeeded", "failed", "killed"];
 const NOTES_SHOWN = 100;
@@ -9,25 +23,35 @@ const NOTES_SHOWN = 100;
 /** @param {any} job */
 function progress(job) {
   if (job.status !== "running") return null;
-  return element("div", {}, element("progress", { max: Math.max(job.source_bytes_planned, 1), value: job.source_bytes_settled }));
+  return element(
+    "div",
+    {},
+    element("progress", { max: Math.max(job.source_bytes_planned, 1), value: job.source_bytes_settled }),
+  );
 }
 
 /** @returns {import("./common.js").View} */
 export function jobs() {
   const status = select([["", "any"], ...STATUSES.map((name) => [name, name])]);
-  const location = element("input", { placeholder: "s3://bucket/prefix", required: true });
-  const dataset = element("input", { placeholder: "default", size: 12 });
+  const wanted = archiving("Archive a location");
   const list = element("div", {});
   /** The cursors of the pages before this one. @type {number[]} */
   let cursors = [];
   /** The notes of the jobs that are opened, by id. @type {Map<number, any>} */
   const opened = new Map();
 
-  const toggle = async (/** @type {number} */ id) => opened.delete(id) || opened.set(id, await get(`jobs/${id}/notes?limit=${NOTES_SHOWN}`));
+  const toggle = async (/** @type {number} */ id) =>
+    opened.delete(id) || opened.set(id, await get(`jobs/${id}/notes?limit=${NOTES_SHOWN}`));
   const reasons = (/** @type {any} */ job) => {
     const notes = opened.get(job.job_id);
-    const lines = (notes?.items ?? []).map((/** @type {any} */ note) => element("div", {}, `${note.object}: ${note.message}`));
-    return [job.message && element("div", { className: "error" }, job.message), ...lines, notes?.next ? "and more" : null];
+    const lines = (notes?.items ?? []).map((/** @type {any} */ note) =>
+      element("div", {}, `${note.object}: ${note.message}`),
+    );
+    return [
+      job.message && element("div", { className: "error" }, job.message),
+      ...lines,
+      notes?.next ? "and more" : null,
+    ];
   };
   const actions = (/** @type {any} */ job) => [
     job.finished_at
@@ -37,7 +61,9 @@ export function jobs() {
   ];
 
   async function refresh() {
-    const query = Object.entries({ limit: 50, status: status.value, cursor: cursors.at(-1) }).filter(([, value]) => value);
+    const query = Object.entries({ limit: 50, status: status.value, cursor: cursors.at(-1) }).filter(
+      ([, value]) => value,
+    );
     const page = await get(`jobs?${query.map((pair) => pair.join("=")).join("&")}`);
     const rows = table(page.items, "There are no jobs.", [
       ["Job", (job) => String(job.job_id), "number"],
@@ -57,12 +83,16 @@ export function jobs() {
   }
 
   const submit = async () => {
-    const body = JSON.stringify({ sources: [location.value.trim()], dataset: dataset.value.trim() || null });
-    await request("jobs", { method: "POST", body });
-    [location.value, cursors] = ["", []];
+    await wanted.post("jobs", (location) => ({ sources: [location] }));
+    cursors = [];
   };
   status.onchange = acting(async () => (cursors = []));
-  const fields = [field("Status", status), field("Archive a location", location, "wide"), field("Into the dataset", dataset)];
-  const form = element("form", { onsubmit: acting(submit) }, ...fields, element("button", { className: "primary" }, "Archive"));
+  const form = element(
+    "form",
+    { onsubmit: acting(submit) },
+    field("Status", status),
+    ...wanted.fields,
+    element("button", { className: "primary" }, "Archive"),
+  );
   return { root: element("section", {}, form, list), refresh };
 }

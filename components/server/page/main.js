@@ -34,7 +34,8 @@ async function refresh() {
   const name = makers.has(location.hash.slice(1)) ? location.hash.slice(1) : "jobs";
   signIn.hidden = isSignedIn;
   find("#sign-out").hidden = !isSignedIn;
-  document.querySelectorAll("nav a").forEach((link) => (link.ariaCurrent = link.matches(`[href="#${name}"]`) ? "page" : null));
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.matches(`[href="#${name}"]`) ? "page" : null;
   const view = isSignedIn && (views.get(name) ?? makers.get(name)?.());
   if (!view) return find("main").replaceChildren();
   views.set(name, view);
@@ -57,8 +58,14 @@ signIn.onsubmit = (event) => {
   refresh();
 };
 find("#sign-out").onclick = signOut;
-addEventListener("hashchange", () => (tell(null), refresh()));
-addEventListener("acted", (event) => (tell(/** @type {CustomEvent} */ (event).detail), refresh()));
+addEventListener("hashchange", () => {
+  tell(null);
+  refresh();
+});
+addEventListener("acted", (event) => {
+  tell(/** @type {CustomEvent} */ (event).detail);
+  refresh();
+});
 
 for (;;) {
   if (!document.hidden) await refresh();

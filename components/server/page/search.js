@@ -1,7 +1,7 @@
 // @ts-check
 // Search, with a histogram of the matches' times. A click on a bar narrows the search to it.
 
-import { acting, count, element, field, get, request, select, span, table, time } from "./common.js";
+import { acting, count, element, field, get, request, save, select, span, table, time } from "./common.js";
 
 const SHOWN = 200;
 const SHOWN_CHARACTERS = 4000;
@@ -9,7 +9,7 @@ const SHOWN_CHARACTERS = 4000;
 /** The JSON value on each line of a reply, a few lines at a time. @param {Response} reply */
 async function* lines(reply) {
   const reader = /** @type {ReadableStream} */ (reply.body).pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done; ) {
+  for (let rest = "", read = await reader.read(); !read.done; read = await reader.read()) {
     const parts = (rest + read.value).split("\n");
     rest = parts.pop() ?? "";
     yield parts.map((line) => JSON.parse(line));
@@ -26,7 +26,11 @@ function histogram({ span_seconds: seconds, spans }, narrow) {
   const bars = Array.from({ length: (end - first) / step }, (_, index) => {
     const [start, matches] = [first + index * step, counts.get(first + index * step) ?? 0];
     const onclick = acting(() => narrow(utc(start), utc(start + step)));
-    const bar = element("button", { title: `${time(utc(start))}: ${count(matches)}`, disabled: matches === 0, onclick });
+    const bar = element("button", {
+      title: `${time(utc(start))}: ${count(matches)}`,
+      disabled: matches === 0,
+      onclick,
+    });
     bar.style.height = `${(100 * matches) / most}%`;
     return bar;
   });
@@ -40,20 +44,22 @@ function histogram({ span_seconds: seconds, spans }, narrow) {
 /** @param {string} dataset @param {string} object */
 function download(dataset, object) {
   const name = object.slice(object.lastIndexOf("/") + 1);
-  const save = async () => {
-    const reply = await request(`datasets/${dataset}/content?${new URLSearchParams({ object })}`);
-    const href = URL.createObjectURL(await reply.blob());
-    element("a", { href, download: name }).click();
-    URL.revokeObjectURL(href);
-  };
-  return element("a", { href: "#search", title: `Download ${object}`, onclick: acting(save) }, name);
+  const onclick = acting(() => save(`datasets/${dataset}/content?${new URLSearchParams({ object })}`, name));
+  return element("a", { href: "#search", title: `Download ${object}`, onclick }, name);
 }
 
 /** @returns {import("./common.js").View} */
 export function search() {
   const dataset = select([]);
-  const syntax = select([["text", "text"], ["regex", "regex"], ["kql", "KQL"]]);
-  const query = element("input", { placeholder: "a request id, or in KQL: level: ERROR AND status >= 500", required: true });
+  const syntax = select([
+    ["text", "text"],
+    ["regex", "regex"],
+    ["kql", "KQL"],
+  ]);
+  const query = element("input", {
+    placeholder: "a request id, or in KQL: level: ERROR AND status >= 500",
+    required: true,
+  });
   const [since, until] = ["2026-01-02, or 2h", "now"].map((placeholder) => element("input", { placeholder, size: 18 }));
   const anyCase = element("input", { type: "checkbox" });
   const [summary, chart, results] = [element("p", { role: "status" }), element("div", {}), element("div", {})];
@@ -64,7 +70,11 @@ export function search() {
     table(matches, "", [
       ["Time, UTC", (match) => time(match.time)],
       ["Object", (match) => [download(name, match.object), match.line && `:${match.line}`]],
-      ["Text", (match) => match.text.slice(0, SHOWN_CHARACTERS) + (match.text.length > SHOWN_CHARACTERS ? " …" : ""), "text"],
+      [
+        "Text",
+        (match) => match.text.slice(0, SHOWN_CHARACTERS) + (match.text.length > SHOWN_CHARACTERS ? " …" : ""),
+        "text",
+      ],
     ]);
 
   /** @param {any} end */
@@ -72,20 +82,26 @@ export function search() {
     const parts = [`${count(end.matches)} ${end.matches === 1 ? "match" : "matches"}`];
     if (end.matches > SHOWN) parts.push(`the first ${SHOWN} shown`);
     if (end.of_unknown_time > 0) parts.push(`${count(end.of_unknown_time)} of unknown time`);
-    const errors = end.errors.map((/** @type {string} */ error) => element("div", { className: "error" }, `Incomplete: ${error}`));
+    const errors = end.errors.map((/** @type {string} */ error) =>
+      element("div", { className: "error" }, `Incomplete: ${error}`),
+    );
     summary.replaceChildren(parts.join(", "), ...errors);
-    const narrow = (/** @type {string[]} */ ...times) => (([since.value, until.value] = times), run());
+    const narrow = (/** @type {string[]} */ ...times) => {
+      [since.value, until.value] = times;
+      return run();
+    };
     if (end.histogram.spans.length > 0) chart.replaceChildren(histogram(end.histogram, narrow));
   }
 
   async function run() {
     running.abort();
-    const { signal } = (running = new AbortController());
+    running = new AbortController();
+    const { signal } = running;
     const [name, matches] = [dataset.value, /** @type {any[]} */ ([])];
     const given = { q: query.value, syntax: syntax.value, since: since.value.trim(), until: until.value.trim() };
     const always = { ignore_case: String(anyCase.checked), limit: String(SHOWN), histogram: "true" };
     const parameters = new URLSearchParams(Object.entries({ ...given, ...always }).filter(([, value]) => value));
-    [chart, results].forEach((place) => place.replaceChildren());
+    for (const place of [chart, results]) place.replaceChildren();
     summary.replaceChildren("Searching…");
     try {
       for await (const some of lines(await request(`datasets/${name}/search?${parameters}`, { signal }))) {
@@ -108,7 +124,19 @@ export function search() {
   }
 
   dataset.required = true;
-  const fields = [field("Dataset", dataset), field("Syntax", syntax), field("Query", query, "wide"), field("Since", since), field("Until", until)];
-  const form = element("form", { onsubmit: acting(run) }, ...fields, field("Any case", anyCase), element("button", { className: "primary" }, "Search"));
+  const fields = [
+    field("Dataset", dataset),
+    field("Syntax", syntax),
+    field("Query", query, "wide"),
+    field("Since", since),
+    field("Until", until),
+  ];
+  const form = element(
+    "form",
+    { onsubmit: acting(run) },
+    ...fields,
+    field("Any case", anyCase),
+    element("button", { className: "primary" }, "Search"),
+  );
   return { root: element("section", {}, form, summary, chart, results), refresh };
 }

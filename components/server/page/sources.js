@@ -1,23 +1,24 @@
 // @ts-check
 // The locations that the service keeps archiving, with their backlog, lag and last error.
 
-import { acting, button, count, element, field, get, request, show, size, span, table } from "./common.js";
+import { acting, archiving, button, count, element, get, request, show, size, span, table } from "./common.js";
 
 /** @param {any} source */
 async function remove(source) {
-  if (confirm(`Stop archiving ${source.location}? Its archives stay.`)) await request(`sources/${source.source_id}`, { method: "DELETE" });
+  if (confirm(`Stop archiving ${source.location}? Its archives stay.`))
+    await request(`sources/${source.source_id}`, { method: "DELETE" });
 }
 
 /** @returns {import("./common.js").View} */
 export function sources() {
-  const location = element("input", { placeholder: "s3://bucket/prefix", required: true });
-  const dataset = element("input", { placeholder: "default", size: 12 });
+  const wanted = archiving("Keep archiving a location");
   const list = element("div", {});
 
   async function refresh() {
     /** @type {any[]} */
     const all = (await get("sources")).items;
-    const error = (/** @type {any} */ source) => source.last_error && element("div", { className: "error" }, source.last_error);
+    const error = (/** @type {any} */ source) =>
+      source.last_error && element("div", { className: "error" }, source.last_error);
     const rows = table(all, "There are no sources.", [
       ["Source", (source) => String(source.source_id), "number"],
       ["Location", (source) => [source.location, error(source)], "text"],
@@ -26,17 +27,22 @@ export function sources() {
       ["Originals", (source) => (source.deletes_sources ? "deleted" : "kept")],
       ["Backlog", (source) => `${count(source.backlog_objects)} (${size(source.backlog_bytes)})`, "number"],
       ["Lag", (source) => span(source.lag_seconds), "number"],
-      ["Last scan", (source) => (source.seconds_since_scan === null ? "not yet" : `${span(source.seconds_since_scan)} ago`), "number"],
+      [
+        "Last scan",
+        (source) => (source.seconds_since_scan === null ? "not yet" : `${span(source.seconds_since_scan)} ago`),
+        "number",
+      ],
       ["", (source) => button("Remove", () => remove(source))],
     ]);
     show(list, rows);
   }
 
-  const add = async () => {
-    await request("sources", { method: "POST", body: JSON.stringify({ location: location.value.trim(), dataset: dataset.value.trim() || null }) });
-    location.value = "";
-  };
-  const fields = [field("Keep archiving a location", location, "wide"), field("Into the dataset", dataset)];
-  const form = element("form", { onsubmit: acting(add) }, ...fields, element("button", { className: "primary" }, "Add"));
+  const add = () => wanted.post("sources", (location) => ({ location }));
+  const form = element(
+    "form",
+    { onsubmit: acting(add) },
+    ...wanted.fields,
+    element("button", { className: "primary" }, "Add"),
+  );
   return { root: element("section", {}, form, list), refresh };
 }

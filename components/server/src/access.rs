@@ -100,7 +100,7 @@ pub struct Allowed {
     pub queues: Vec<String>,
 }
 
-fn forbidden(what: impl std::fmt::Display, setting: &str) -> Problem {
+pub(crate) fn forbidden(what: impl std::fmt::Display, setting: &str) -> Problem {
     Problem::new(
         StatusCode::FORBIDDEN,
         format!("the service may not use {what}; add it to `{setting}` under [serve] in logbale.toml"),
@@ -115,10 +115,12 @@ impl Allowed {
     }
 
     pub fn require(&self, location: &Location, reach: Reach) -> Result<()> {
-        // As a plain prefix, `logs` reaches `logs2`.
-        let farthest =
-            Location::new(&location.store, &location.key.with_suffix(if reach == Reach::Prefixed { "2" } else { "" }));
-        if self.has(&farthest) { Ok(()) } else { Err(forbidden(location, "allow")) }
+        // As a plain prefix, `logs` reaches `logs2`. One that is inside what is allowed reaches only what is.
+        let is_inside = |allowed: &Location| {
+            allowed.store == location.store && location.key.starts_with(&allowed.key.as_directory())
+        };
+        let is_allowed = self.has(location) && (reach != Reach::Prefixed || self.locations.iter().any(is_inside));
+        if is_allowed { Ok(()) } else { Err(forbidden(location, "allow")) }
     }
 
     pub fn require_queue(&self, url: &str) -> Result<()> {

@@ -29,6 +29,16 @@ pub enum Deletion {
     Failed(String),
 }
 
+/// What naming a version costs a delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GuardCost {
+    Nothing,
+    /// The right to read the object.
+    Permission,
+    /// Requests for each key, or a probe that writes.
+    Requests,
+}
+
 impl Doomed {
     pub fn any(key: Key) -> Self {
         Self { key, version: None }

@@ -22,7 +22,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use logbale_task_io::{ArchiveName, Key, ObjectMeta};
 
 pub use config::StoreConfig;
-pub use deletion::{Deletion, Doomed};
+pub use deletion::{Deletion, Doomed, GuardCost};
 pub use directory::{Directory, Disk, RealDisk};
 pub use error::{Error, ErrorKind, Result, quote, root_cause};
 pub use memory::{Memory, Operation};
@@ -100,9 +100,8 @@ pub trait Store: Send + Sync {
         Ok(true)
     }
 
-    /// Whether naming a version costs a delete no further request and no further permission.
-    fn guards_for_free(&self) -> bool {
-        true
+    fn guard_cost(&self) -> GuardCost {
+        GuardCost::Nothing
     }
 
     /// Removes whatever unfinished uploads to `key` have left.

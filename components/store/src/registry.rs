@@ -22,6 +22,7 @@ pub struct Stores {
     named: Vec<(String, StoreRef, StoreConfig)>,
     open: Mutex<HashMap<StoreRef, Arc<dyn Store>>>,
     home: Option<Location>,
+    has_own_files: bool,
     aws_defaults: OnceCell<SdkConfig>,
     outages: Outages,
     timeout: Duration,
@@ -35,6 +36,7 @@ impl Stores {
             named: Vec::new(),
             open,
             home: None,
+            has_own_files: false,
             aws_defaults: OnceCell::new(),
             outages,
             timeout: Duration::from_secs(30),
@@ -65,12 +67,38 @@ impl Stores {
         Ok(Self { home: Some(local_location(path)?), ..self })
     }
 
+    /// Says that the catalog may have users on other machines, where the same path is another file.
+    pub fn with_files_of_its_own(self) -> Self {
+        Self { has_own_files: true, ..self }
+    }
+
+    /// This machine's name, if any of `sources` is on it alone.
+    pub fn host_of(&self, sources: &[Location]) -> Option<String> {
+        (self.has_own_files && sources.iter().any(|source| source.store == StoreRef::Local)).then(this_host)
+    }
+
+    /// As [`open`](Self::open), but it refuses the files of a `host` that is not this machine.
+    pub async fn open_on(&self, name: &StoreRef, host: Option<&str>) -> Result<Arc<dyn Store>> {
+        match host.filter(|host| *name == StoreRef::Local && self.has_own_files && *host != this_host()) {
+            None => self.open(name).await,
+            Some(host) => Err(Error::other(format!(
+                "it is on the machine {host}, and this is {}; use a bucket, or set LOGBALE_SHARED_FILES=true if both have the same files",
+                this_host()
+            ))),
+        }
+    }
+
     /// A location as a user would give it: one in the home is one in the file system.
     pub fn outside_home(&self, location: &Location) -> Location {
         self.home
             .as_ref()
             .filter(|_| location.store == StoreRef::Home)
             .map_or_else(|| location.clone(), |home| home.join(&*location.key))
+    }
+
+    pub fn is_in_home(&self, location: &Location) -> bool {
+        location.store == StoreRef::Home
+            || self.home.as_ref().is_some_and(|home| home.covers(&location.store, &location.key))
     }
 
     /// Serves `name` from `store`.
@@ -139,6 +167,10 @@ impl Stores {
     pub async fn aws_defaults(&self) -> &SdkConfig {
         self.aws_defaults.get_or_init(s3::load_defaults).await
     }
+}
+
+fn this_host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// The one name of `path`: absolute, with symlinks resolved as far as it exists.

@@ -77,6 +77,8 @@ pub enum Reach {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     pub sources: Vec<Location>,
+    /// The machine that the local sources are on, if others share the catalog and not the files.
+    pub host: Option<String>,
     pub reach: Reach,
     /// Regular expressions. If there are any, an object must match one.
     pub include: Vec<String>,

@@ -115,6 +115,11 @@ impl Key {
         Key(self[..self.len() - self.file_name().len()].to_vec())
     }
 
+    /// The key up to its last `/`, without that.
+    pub fn directory(&self) -> Key {
+        Key(self[..(self.len() - self.file_name().len()).saturating_sub(1)].to_vec())
+    }
+
     pub fn file_name(&self) -> &[u8] {
         self.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }

@@ -93,8 +93,10 @@ pub enum Command {
     #[command(after_help = "Example:\n  logbale extract s3://logs/2026/01 --to january")]
     Extract(Extract),
     /// List archived objects
+    #[command(after_help = "Example:\n  logbale ls s3://logs/2026/01 --all-versions")]
     Ls(Ls),
     /// Print an archived object's content, decoded if it was compressed
+    #[command(after_help = "Example:\n  logbale cat s3://logs/2026/01/02/app.log.gz | less")]
     Cat(Cat),
     /// Print the lines that match a pattern
     #[command(after_help = "Example:\n  logbale grep -F 7f3c9a --since 2026-01-02 --until 2026-01-03 -C 2")]
@@ -109,10 +111,13 @@ pub enum Command {
     )]
     Verify(Verify),
     /// Restore a lost catalog from the archives
+    #[command(after_help = "Example:\n  logbale rebuild s3://archives/logs")]
     Rebuild(Rebuild),
     /// Expire archives that are past their retention, and delete whatever is due
+    #[command(after_help = "Example:\n  logbale clean --dry-run")]
     Clean(Clean),
     /// List the archives and sources that have been deleted, newest first, with when and why
+    #[command(after_help = "Example:\n  logbale deletions --json > deleted.jsonl")]
     Deletions(Deletions),
     /// Delete the objects under a prefix, archived or not. By default it only lists them
     #[command(after_help = "Examples:\n  logbale purge s3://logs/tmp --older-than 30d\n  \
@@ -120,18 +125,31 @@ pub enum Command {
     Purge(Purge),
     /// Look at datasets, set their retention and time zone, hold them and delete them
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  logbale datasets list\n  \
+        logbale datasets set web --retain 90d\n  \
+        logbale datasets hold web --reason 'case 2026-17'")]
     Datasets(Datasets),
     /// Look at jobs, and cancel or retry them
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  logbale jobs show 14\n  \
+        logbale jobs retry 14")]
     Jobs(Jobs),
     /// Say which locations the service keeps archiving
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  logbale sources add s3://logs/web --dataset web --to s3://archives/logs\n  \
+        logbale sources list")]
     Sources(Sources),
     /// Run jobs, sources and the cleaner, with an HTTP API and a web page
     #[command(after_help = "Example:\n  logbale serve --allow s3://logs --to s3://archives/logs")]
     Serve(Serve),
     /// Run tasks that coordinators have given to Temporal
+    #[command(
+        after_help = "Example:\n  LOGBALE_DATABASE_URL=postgres://logbale@db/logbale LOGBALE_RUNNER=temporal://temporal:7233 logbale worker"
+    )]
     Worker,
+    /// Print a shell's script for completing logbale's commands and flags
+    #[command(after_help = "Example:\n  logbale completions bash > ~/.local/share/bash-completion/completions/logbale")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Args)]
@@ -155,6 +173,18 @@ pub struct Compress {
 
 #[derive(clap::Args)]
 pub struct JobOptions {
+    #[command(flatten)]
+    pub output: Output,
+    /// Take only objects whose path below the source matches one of these regular expressions
+    #[arg(long, value_name = "RE")]
+    pub include: Vec<String>,
+    /// Leave out objects whose path below the source matches any of these regular expressions
+    #[arg(long, value_name = "RE")]
+    pub exclude: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
     /// Where the archives go [default: archives/ in the home]
     #[arg(long, env = "LOGBALE_TO", value_name = "LOCATION")]
     pub to: Option<OsString>,
@@ -168,12 +198,6 @@ pub struct JobOptions {
     #[arg(long, env = "LOGBALE_UNSTRUCTURED", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub unstructured: Option<bool>,
-    /// Take only objects whose path below the source matches one of these regular expressions
-    #[arg(long, value_name = "RE")]
-    pub include: Vec<String>,
-    /// Leave out objects whose path below the source matches any of these regular expressions
-    #[arg(long, value_name = "RE")]
-    pub exclude: Vec<String>,
     /// How many bytes of logs go into one archive [default: 256MiB]
     #[arg(long, env = "LOGBALE_TARGET_ARCHIVE_SIZE", value_name = "SIZE")]
     pub target_archive_size: Option<ByteSize>,
@@ -246,6 +270,9 @@ pub struct Verify {
 pub struct Rebuild {
     /// Where the archives are: what `compress --to` was given, or archives/ in the home
     pub location: OsString,
+    /// Record the archives here without a look at where the catalog has them, as when that store is gone
+    #[arg(long)]
+    pub moved: bool,
     #[command(flatten)]
     pub format: Format,
 }

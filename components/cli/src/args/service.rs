@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::Subcommand;
 use logbale_task_io::SourceId;
 
-use super::{Cleanup, Format, JobOptions, duration};
+use super::{Cleanup, Format, JobOptions, Output, duration};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -18,9 +18,8 @@ pub struct Serve {
     /// A location that callers of the API may archive from and to, beside those in logbale.toml
     #[arg(long, value_name = "LOCATION")]
     pub allow: Vec<OsString>,
-    /// Where archives go unless a request says otherwise [default: archives/ in the home]
-    #[arg(long, env = "LOGBALE_TO", value_name = "LOCATION")]
-    pub to: Option<OsString>,
+    #[command(flatten, next_help_heading = "Options of jobs whose requests leave them out")]
+    pub output: Output,
 }
 
 #[derive(Subcommand)]

@@ -64,7 +64,7 @@ async fn checked_request(app: &App, args: &Compress) -> Result<(Request, Option<
         None => (request::of_flags(app, &args.sources, &args.options, args.cleanup).await?, None),
         Some(path) => {
             let bytes = read_job_config(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let file = JobFile::read(&bytes, &app.stores, request::output(app, &args.options).await?)
+            let file = JobFile::read(&bytes, &app.stores, request::output(app, &args.options.output).await?)
                 .await
                 .map_err(request::explain)?;
             let dataset = file.dataset.unwrap_or_else(|| app.settings.dataset.to_string());

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod clean;
+mod completions;
 mod compress;
 mod datasets;
 mod extract;
@@ -54,6 +55,7 @@ pub async fn run(app: &App, command: Command) -> Result<ExitCode> {
             Command::Sources(command) => sources::run(app, command).await,
             Command::Serve(args) => serve::run(app, args).await,
             Command::Worker => worker::run(app).await,
+            Command::Completions { shell } => completions::run(shell),
             Command::Datasets(command) => datasets::run(app, command).await,
             Command::Jobs(command) => jobs::run(app, command).await,
         }

@@ -14,12 +14,14 @@ use super::exit_code;
 use crate::app::App;
 use crate::args::Rebuild;
 use crate::output::{count, stdout, tell, write_counts, write_json};
+use crate::problem::hinted;
 
 #[derive(Default, Serialize)]
 struct Tally {
     archives_added: u64,
     objects_added: u64,
     archives_known: u64,
+    archives_moved: u64,
     archives_unneeded: u64,
     archives_failed: u64,
 }
@@ -44,6 +46,7 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
             (tally.archives_added, tally.objects_added) = (tally.archives_added + 1, tally.objects_added + objects)
         }
         Ok(Adoption::Known) => tally.archives_known += 1,
+        Ok(Adoption::Moved) => tally.archives_moved += 1,
         Ok(Adoption::Unneeded) => {
             tell(format_args!("note: {} is not needed", app.show(archive)));
             tally.archives_unneeded += 1;
@@ -53,8 +56,19 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
             tally.archives_failed += 1;
         }
     };
-    app.query().await?.rebuild(&root, report).await?;
-    if tally.archives_added + tally.archives_known + tally.archives_unneeded + tally.archives_failed == 0 {
+    app.query().await?.rebuild(&root, args.moved, report).await.map_err(|error| match error {
+        logbale_query::Error::Unreadable { .. } => {
+            hinted(error.to_string(), "if the archives have left that store for good, give --moved")
+        }
+        error => error.into(),
+    })?;
+    if tally.archives_added
+        + tally.archives_known
+        + tally.archives_moved
+        + tally.archives_unneeded
+        + tally.archives_failed
+        == 0
+    {
         bail!("there are no archives under {given}");
     }
     if tally.archives_failed > 0 {
@@ -74,7 +88,8 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
         )?;
         let others = [
             (tally.archives_known, "in the catalog already"),
-            (tally.archives_unneeded, "left out and left alone: their objects are in other archives"),
+            (tally.archives_moved, "recorded here from now on, and no longer where they were"),
+            (tally.archives_unneeded, "left out: their objects are in other archives, or they are due to be deleted"),
             (tally.archives_failed, "could not be read"),
         ];
         write_counts(&mut out, &others)?;

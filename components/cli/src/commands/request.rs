@@ -1,6 +1,6 @@
 //! Turns flags and settings into a request for a job.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,7 +8,7 @@ use logbale_ingest::{Error, Request};
 use logbale_task_io::{OutputConfig, Selection, SourceCleanup};
 
 use crate::app::App;
-use crate::args::{Cleanup, JobOptions};
+use crate::args::{Cleanup, JobOptions, Output};
 use crate::problem::usage;
 
 /// A service that is silent from the first request is more likely mistyped than down.
@@ -19,33 +19,20 @@ pub fn explain(error: Error) -> anyhow::Error {
     if matches!(error, Error::Config(_) | Error::Invalid(_)) { usage(error) } else { error.into() }
 }
 
-/// The options of a job that says only where its archives go, or not even that.
-pub async fn default_output(app: &App, to: Option<&OsStr>) -> Result<OutputConfig> {
+pub async fn output(app: &App, flags: &Output) -> Result<OutputConfig> {
     let file = &app.settings.file;
-    let defaults = OutputConfig::new(match (to, &file.to) {
+    let defaults = OutputConfig::new(match (&flags.to, &file.to) {
         (Some(to), _) => app.locate(to).await?,
         (None, Some(to)) => app.locate_from_home(to).await?,
         (None, None) => app.in_home("archives".into()),
     });
+    let size = flags.target_archive_size.or(file.target_archive_size.as_ref().map(|size| *size.get_ref()));
+    let level = flags.level.or(file.level.as_ref().map(|level| *level.get_ref()));
     Ok(OutputConfig {
-        target_archive_size: file
-            .target_archive_size
-            .as_ref()
-            .map_or(defaults.target_archive_size, |size| size.get_ref().0),
-        compression_level: file.level.as_ref().map_or(defaults.compression_level, |level| *level.get_ref()),
-        timestamp_key: file.timestamp_key.clone(),
-        unstructured: file.unstructured.unwrap_or(defaults.unstructured),
-        ..defaults
-    })
-}
-
-pub async fn output(app: &App, options: &JobOptions) -> Result<OutputConfig> {
-    let defaults = default_output(app, options.to.as_deref()).await?;
-    Ok(OutputConfig {
-        target_archive_size: options.target_archive_size.map_or(defaults.target_archive_size, |size| size.0),
-        compression_level: options.level.unwrap_or(defaults.compression_level),
-        timestamp_key: options.timestamp_key.clone().or(defaults.timestamp_key),
-        unstructured: options.unstructured.unwrap_or(defaults.unstructured),
+        target_archive_size: size.map_or(defaults.target_archive_size, |size| size.0),
+        compression_level: level.unwrap_or(defaults.compression_level),
+        timestamp_key: flags.timestamp_key.clone().or_else(|| file.timestamp_key.clone()),
+        unstructured: flags.unstructured.or(file.unstructured).unwrap_or(defaults.unstructured),
         ..defaults
     })
 }
@@ -56,17 +43,18 @@ pub async fn of_flags(app: &App, sources: &[OsString], options: &JobOptions, cle
     for source in sources {
         selection.sources.push(app.locate(source).await?);
     }
-    checked(app, selection, app.settings.dataset.to_string(), output(app, options).await?, cleanup)
+    checked(app, selection, app.settings.dataset.to_string(), output(app, &options.output).await?, cleanup)
 }
 
 pub fn checked(
     app: &App,
-    selection: Selection,
+    mut selection: Selection,
     dataset: String,
     output: OutputConfig,
     cleanup: Cleanup,
 ) -> Result<Request> {
     selection.sources.iter().chain([&output.destination]).try_for_each(|location| app.require_shared(location))?;
+    selection.host = app.stores.host_of(&selection.sources);
     let request = Request::new(selection, dataset, output).map_err(usage)?;
     let Cleanup { delete_sources, accept_recompression, write_once, quiet_for } = cleanup;
     let terms = SourceCleanup {
@@ -74,5 +62,5 @@ pub fn checked(
         accept_recompression,
         quiet_for: quiet_for.unwrap_or(SourceCleanup::default().quiet_for),
     };
-    if delete_sources { request.deleting_sources(terms).map_err(usage) } else { Ok(request) }
+    if delete_sources { request.deleting_sources(terms, &app.stores).map_err(usage) } else { Ok(request) }
 }

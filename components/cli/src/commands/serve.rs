@@ -51,7 +51,7 @@ async fn allowed(app: &App, args: &Serve) -> Result<Allowed> {
 
 pub async fn run(app: &App, args: Serve) -> Result<ExitCode> {
     let (file, mut stop) = (&app.settings.file.serve, Stop::listen()?);
-    let (output, allowed) = (request::default_output(app, args.to.as_deref()).await?, allowed(app, &args).await?);
+    let (output, allowed) = (request::output(app, &args.output).await?, allowed(app, &args).await?);
     output.options().map_err(usage)?;
     app.require_shared(&output.destination)?;
     let clean_every = file.clean_every.map_or(Ok(CLEAN_EVERY), |span| positive("clean_every", span))?;

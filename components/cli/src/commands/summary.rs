@@ -16,7 +16,11 @@ use crate::args::Format;
 use crate::output::{SHOWN, count, size, speed, stdout, tell, write_json};
 
 pub fn objects(totals: &Totals) -> String {
-    let others = [(totals.objects_skipped, "already archived"), (totals.objects_failed, "failed")];
+    let others = [
+        (totals.objects_skipped, "already archived"),
+        (totals.objects_expired, "left out as expired"),
+        (totals.objects_failed, "failed"),
+    ];
     let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
     format!("{} archived{}", count(totals.objects_archived, "object"), others.collect::<String>())
 }
@@ -57,7 +61,7 @@ pub async fn print(
         JobStatus::Killed => {
             tell(format_args!("note: job {id} was cancelled; `logbale jobs retry {id}` archives the rest"))
         }
-        _ if totals.objects_archived + totals.objects_skipped == 0 => {
+        _ if totals.objects_archived + totals.objects_skipped + totals.objects_expired == 0 => {
             tell("note: the sources hold no file that passes the filters")
         }
         _ if totals.objects_archived == 0 && cleaned.is_none() => {

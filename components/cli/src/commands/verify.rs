@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use logbale_query::{Error, Query, Scope, Sha256Of, Standing, Verified, Versions};
+use futures::TryStreamExt;
+use logbale_query::{Error, Query, Scope, Standing, Verified, Versions};
 use logbale_task_io::Location;
 use serde::Serialize;
 use serde_json::json;
@@ -69,7 +70,7 @@ impl<W: Write> Audit<'_, W> {
                 .try_for_each(|(object, why)| self.problem(&object.location(), "affected", Some(why.to_string())))?;
         }
         self.tally.decoded += verified.digests.iter().filter(|sum| sum.decoded).count() as u64;
-        verified.digests.iter().try_for_each(|sum| write_sum(&mut self.out, sum, prefix))
+        verified.digests.iter().try_for_each(|sum| self.out.write_all(&sum.line(prefix)))
     }
 
     async fn archives(&mut self, scope: &Scope) -> Result<()> {
@@ -78,8 +79,8 @@ impl<W: Write> Audit<'_, W> {
         bar.set_length(
             datasets.iter().find(|dataset| dataset.name == scope.dataset).map_or(0, |dataset| dataset.content_size),
         );
-        let sha256 = self.args.sha256;
-        let report = async |verified: Verified| {
+        let mut archives = query.verify(scope, self.args.sha256).await?;
+        while let Some(verified) = archives.try_next().await? {
             bar.inc(verified.archive.content_size);
             self.archive(&verified, scope.source.as_ref()).map_err(|error| Error::Output(error.into()))?;
             if let ordinals = verified.lost()
@@ -89,9 +90,8 @@ impl<W: Write> Audit<'_, W> {
                 query.catalog.forget_objects(verified.archive.id, &ordinals).await?;
                 self.tally.objects_forgotten += ordinals.len() as u64;
             }
-            Ok(())
-        };
-        Ok(query.verify(scope, sha256, report).await?)
+        }
+        Ok(())
     }
 
     async fn sources(&mut self, app: &App, source: &Location) -> Result<()> {
@@ -160,19 +160,6 @@ impl<W: Write> Audit<'_, W> {
         }
         Ok(())
     }
-}
-
-/// A line that `sha256sum --check` reads.
-fn write_sum(out: &mut impl Write, sum: &Sha256Of, prefix: Option<&Location>) -> io::Result<()> {
-    let name = prefix.map_or_else(|| sum.object.to_bytes(), |prefix| sum.object.key.relative_to(&prefix.key).to_vec());
-    let is_special = |byte: &u8| matches!(byte, b'\\' | b'\n' | b'\r');
-    out.write_all(if name.iter().any(is_special) { b"\\" } else { b"" })?;
-    sum.digest.iter().try_for_each(|byte| write!(out, "{byte:02x}"))?;
-    out.write_all(b"  ")?;
-    name.iter().try_for_each(|byte| {
-        if is_special(byte) { write!(out, "{}", byte.escape_ascii()) } else { out.write_all(&[*byte]) }
-    })?;
-    writeln!(out)
 }
 
 pub async fn run(app: &App, args: Verify) -> Result<ExitCode> {

@@ -85,6 +85,7 @@ pub fn guarded() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(datasets::hold_dataset, datasets::release_dataset))
         .routes(routes!(objects::list_objects))
         .routes(routes!(objects::download_object))
+        .routes(routes!(objects::download_sums))
         .routes(routes!(search::search))
         .routes(routes!(metrics::metrics))
 }

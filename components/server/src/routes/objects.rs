@@ -1,11 +1,11 @@
-//! Listing archived objects, and downloading one.
+//! Listing archived objects, and downloading them and their sums.
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderName};
 use axum::response::IntoResponse;
-use futures::{StreamExt, TryStreamExt};
-use logbale_query::{Scope, Versions};
+use futures::stream::{self, StreamExt, TryStreamExt};
+use logbale_query::{Scope, Verified, Versions};
 use logbale_task_io::{DatasetName, Location, ObjectId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde::Deserialize;
@@ -107,17 +107,49 @@ pub async fn download_object(
     let found = service.query.objects(&scope).try_next().await?.filter(|found| found.object.meta.key == location.key);
     let found = found.ok_or_else(|| Problem::not_found(format!("the dataset {} has no such object", scope.dataset)))?;
     let (reader, send) = (service.reader()?, |outlet: Outlet| async move {
-        let mut parts =
-            if wanted.decoded == Some(true) { service.query.content(&found) } else { service.query.original(&found) };
-        while let Some(part) = parts.next().await {
-            if outlet.send(part).await.is_err() {
-                return;
-            }
-        }
-        outlet.finish().await;
+        let query = &service.query;
+        outlet
+            .send_all(if wanted.decoded == Some(true) { query.content(&found) } else { query.original(&found) })
+            .await;
     });
-    let disposition =
-        format!("attachment; filename*=UTF-8''{}", percent_encode(location.key.file_name(), IN_FILE_NAME));
-    let headers = [(CONTENT_TYPE, "application/octet-stream".to_owned()), (CONTENT_DISPOSITION, disposition)];
-    Ok((headers, super::stream::start(reader, send).checked().await?))
+    Ok((attachment(location.key.file_name()), super::stream::start(reader, send).checked().await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Under {
+    /// Take only what came from this location, and give names relative to it.
+    prefix: Option<String>,
+}
+
+/// Verify objects, and download their SHA-256 sums
+///
+/// The lines are those of `sha256sum`, for the newest versions. A compressed object's sum is of its decoded content.
+/// If an archive is damaged, the connection is broken off.
+#[utoipa::path(get, path = "/api/v1/datasets/{name}/sha256", tag = "objects", params(Named, Under),
+    responses((status = OK, description = "A line for each object.", content_type = "application/octet-stream")))]
+pub async fn download_sums(
+    State(service): Shared,
+    Part(Named { name }): Part<Named>,
+    Parameters(under): Parameters<Under>,
+) -> Result<impl IntoResponse> {
+    let scope = service.scope(name, under.prefix.as_deref(), Versions::Newest).await?;
+    if scope.source.is_some() && !service.query.has_any(&scope).await? {
+        return Err(Problem::not_found(format!("the dataset {} has nothing from there", scope.dataset)));
+    }
+    let (reader, send) = (service.reader()?, |outlet: Outlet| async move {
+        let lines = |verified: Verified| match verified.fault {
+            Some(fault) => Err(fault),
+            None => Ok(verified.digests.iter().flat_map(|sum| sum.line(scope.source.as_ref())).collect()),
+        };
+        let verified = stream::once(service.query.verify(&scope, true)).try_flatten();
+        outlet.send_all(verified.map(|verified| verified.and_then(lines)).boxed()).await;
+    });
+    Ok((attachment(b"SHA256SUMS"), super::stream::start(reader, send).checked().await?))
+}
+
+fn attachment(name: &[u8]) -> [(HeaderName, String); 2] {
+    let disposition = format!("attachment; filename*=UTF-8''{}", percent_encode(name, IN_FILE_NAME));
+    [(CONTENT_TYPE, "application/octet-stream".to_owned()), (CONTENT_DISPOSITION, disposition)]
 }

@@ -64,6 +64,7 @@ impl Service {
     ) -> Result<Request> {
         let mut selection = Selection {
             sources: Vec::new(),
+            host: None,
             reach,
             include: options.include.clone(),
             exclude: options.exclude.clone(),
@@ -71,6 +72,7 @@ impl Service {
         for source in sources {
             selection.sources.push(self.locate_allowed(source).await?);
         }
+        selection.host = self.query.stores.host_of(&selection.sources);
         let output = OutputConfig {
             destination: match &options.to {
                 Some(to) => self.locate_allowed(to).await?,
@@ -85,7 +87,8 @@ impl Service {
         if options.delete_sources {
             let (write_once, accept_recompression) = (options.write_once, options.accept_recompression);
             let quiet_for = options.quiet_for(SourceCleanup::default().quiet_for);
-            request = request.deleting_sources(SourceCleanup { write_once, accept_recompression, quiet_for })?;
+            request = request
+                .deleting_sources(SourceCleanup { write_once, accept_recompression, quiet_for }, &self.query.stores)?;
         }
         // The service's own destination was probed when it started.
         if options.delete_sources || options.to.is_some() {

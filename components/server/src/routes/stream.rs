@@ -24,6 +24,15 @@ impl Outlet {
         self.0.send_timeout(Some(part), STALL).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
+    pub async fn send_all(self, mut parts: BoxStream<'_, Part>) {
+        while let Some(part) = parts.next().await {
+            if self.send(part).await.is_err() {
+                return;
+            }
+        }
+        self.finish().await;
+    }
+
     pub async fn finish(self) {
         let _ = self.0.send_timeout(None, STALL).await;
     }

@@ -7,11 +7,12 @@ use axum::extract::rejection::BytesRejection;
 use axum::http::{HeaderMap, StatusCode};
 use logbale_catalog::NewJob;
 use logbale_ingest::{JobFile, Named, Request};
-use logbale_task_io::{JobId, Key, Location, ObjectId, Reach};
+use logbale_task_io::{JobId, Key, Location, ObjectId, Reach, Selection};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::options::Options;
+use crate::access::forbidden;
 use crate::problem::{Body, Part, Problem, Result};
 use crate::views::JobView;
 use crate::{Service, Shared};
@@ -83,18 +84,49 @@ impl Service {
                     self.allowed.require(&Location::new(&object.store, &object.meta.key), Reach::Named)?;
                 }
             }
-            (_, sources) => sources.iter().try_for_each(|source| self.allowed.require(source, request.reach()))?,
+            (_, sources) => {
+                sources.iter().try_for_each(|source| self.allowed.require(source, request.reach()))?;
+                request.find_sources(&self.query.stores).await?;
+            }
         }
         Ok(self.ingest.new_job(request, named.as_ref()).await?)
     }
 
-    /// A local key may lead out of what is allowed through a symlink.
+    /// Through a symlink, a local key may lead out of what is allowed, or to logbale's own files.
     async fn require_no_symlinks(&self, source: &Location, keys: &[Key]) -> Result<()> {
-        let directories = keys.iter().filter(|_| source.store == logbale_task_io::StoreRef::Local).map(Key::parent);
+        let directories = keys.iter().filter(|_| source.store == logbale_task_io::StoreRef::Local).map(Key::directory);
         for directory in directories.collect::<std::collections::BTreeSet<_>>() {
-            self.locate_allowed(&format!("/{}", String::from_utf8_lossy(&directory))).await?;
+            let given = Location::new(&source.store, &directory);
+            if self.locate(&format!("/{}", String::from_utf8_lossy(&directory))).await? != given {
+                return Err(forbidden(format_args!("the symlink on the way to {given}"), "allow"));
+            }
         }
         Ok(())
+    }
+
+    /// A job from the command line may name anything, so a caller can retry it only if they could have made it.
+    async fn retry_of(&self, id: JobId) -> Result<NewJob> {
+        let (new, catalog) = (self.ingest.retry_of(id).await?, &self.query.catalog);
+        if catalog.sources().await?.iter().any(|source| source.config.job == new.config) {
+            return Ok(new);
+        }
+        let Selection { sources, reach, .. } = new.config.selection().cloned().unwrap_or_default();
+        if new.config.output.destination != self.output.destination {
+            self.allowed.require(&new.config.output.destination, Reach::Covered)?;
+        }
+        if reach != Reach::Named {
+            sources.iter().try_for_each(|source| self.allowed.require(source, reach))?;
+            return Ok(new);
+        }
+        let (listed, mut after) =
+            (self.ingest.listed_origin(Some(id)).await?.map_or(id, |job| job.id), Default::default());
+        while let page @ [.., (last, _)] = &catalog.unarchived_objects(listed, after).await?[..] {
+            page.iter().try_for_each(|(object, _)| {
+                self.allowed.require(&Location::new(&object.store, &object.meta.key), reach)
+            })?;
+            after = last.position;
+        }
+        Ok(new)
     }
 }
 
@@ -123,9 +155,6 @@ pub async fn submit_job(State(service): Shared, headers: HeaderMap, Body(submiss
             (_, Some(ids)) => Some(Named::Ids { ids: ids.iter().copied().map(ObjectId).collect(), source: None }),
             _ => None,
         };
-        if named.is_none() {
-            request.find_sources(&service.query.stores).await?;
-        }
         service.job_of(&request, named).await
     };
     service.queue(&headers, &serde_json::to_vec(&submission).unwrap_or_default(), make).await
@@ -160,5 +189,5 @@ pub async fn submit_job_config(
     (status = OK, description = "The job that this idempotency key made before.", body = JobView),
 ))]
 pub async fn retry_job(State(service): Shared, Part(id): Part<JobId>, headers: HeaderMap) -> Made {
-    service.queue(&headers, format!("retry {id}").as_bytes(), async { Ok(service.ingest.retry_of(id).await?) }).await
+    service.queue(&headers, format!("retry {id}").as_bytes(), service.retry_of(id)).await
 }

@@ -32,6 +32,11 @@ fn open_directory(path: &Path) -> Result<OwnedFd> {
     })
 }
 
+/// Unlinking one of a file's names moves the change time that they all share.
+fn without_change_time(version: &str) -> &str {
+    version.rsplit_once(':').map_or(version, |(rest, _)| rest)
+}
+
 impl<'a> Remover<'a> {
     pub fn new(durability: &'a Durability) -> Self {
         Self { durability, last: None }
@@ -43,7 +48,11 @@ impl<'a> Remover<'a> {
             Some(last) => self.last.insert(last),
             None => self.last.insert((parent.to_owned(), open_directory(parent)?)),
         };
-        doomed.check(&version_of(&File::from(open_in(&*directory, name)?).metadata()?))?;
+        let found = version_of(&File::from(open_in(&*directory, name)?).metadata()?);
+        if doomed.version.as_deref().is_some_and(|version| without_change_time(version) != without_change_time(&found))
+        {
+            return Err(Error::changed());
+        }
         unlinkat(directory, name, AtFlags::empty()).map_err(io::Error::from)?;
         self.durability.entry_changed(path);
         Ok(())

@@ -95,7 +95,8 @@ impl S3 {
             service: config.service,
             is_aws: endpoint.is_none(),
             ordered_listing: config.ordered_listing,
-            guard: Arc::default(),
+            // AWS documents its conditions.
+            guard: Arc::new(OnceCell::new_with(endpoint.is_none().then_some(Guard::Batches))),
             outages,
             timeout,
         }

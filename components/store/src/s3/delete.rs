@@ -28,7 +28,6 @@ pub enum Guard {
     Singles,
     /// It ignores conditions, and gives each version an id.
     VersionIds,
-    None,
 }
 
 /// Servers older than the SDK's own checksum want this one.
@@ -39,12 +38,12 @@ fn add_md5(request: &mut HttpRequest) {
 
 impl S3 {
     pub(super) async fn delete_batch(&self, batch: &[Doomed]) -> Vec<Deletion> {
-        let guard = self.guard.get().copied().unwrap_or(Guard::None);
+        let guard = self.guard.get().copied();
         let mut keys = std::collections::HashSet::new();
         // A reply names keys alone, so a key goes in a request only once.
         let (together, alone): (Vec<_>, Vec<_>) = (0..batch.len()).partition(|&at| {
             self.service == Service::S3
-                && (batch[at].version.is_none() || guard == Guard::Batches)
+                && (batch[at].version.is_none() || guard == Some(Guard::Batches))
                 && text_of(&batch[at].key).is_ok_and(|key| !is_odd(key) && keys.insert(key))
         });
         let singles =
@@ -86,19 +85,21 @@ impl S3 {
         batch.iter().map(|doomed| said.remove(&text_of(&doomed.key).ok()).unwrap_or_else(Deletion::left_out)).collect()
     }
 
-    async fn delete_alone(&self, doomed: &Doomed, guard: Guard) -> Result<()> {
+    async fn delete_alone(&self, doomed: &Doomed, guard: Option<Guard>) -> Result<()> {
         let key = text_of(&doomed.key)?;
         if is_odd(key) && !self.is_aws && self.service == Service::S3 {
             self.in_bucket(key, require_distinct(self, &doomed.key).await).await?;
         }
-        if doomed.version.is_none() || matches!(guard, Guard::Batches | Guard::Singles) {
+        if doomed.version.is_none() || matches!(guard, Some(Guard::Batches | Guard::Singles)) {
             return self.send_delete(key, doomed.condition(), None).await;
         }
-        let found = self.call(|client| client.head_object().bucket(&self.bucket).key(key).send()).await;
-        let found = self.in_bucket(key, found).await?;
+        let head = || async {
+            self.client().head_object().bucket(&self.bucket).key(key).send().await.map_err(|error| self.explain(error))
+        };
+        let found = self.in_bucket(key, answered(&self.outages, head).await).await?;
         doomed.check(version_of(found.e_tag().unwrap_or_default()))?;
         // An object from before versioning was turned on has the id `null`.
-        let id = (guard == Guard::VersionIds).then(|| found.version_id.unwrap_or_else(|| "null".to_owned()));
+        let id = (guard == Some(Guard::VersionIds)).then(|| found.version_id.unwrap_or_else(|| "null".to_owned()));
         self.send_delete(key, None, id).await
     }
 
@@ -119,31 +120,43 @@ impl S3 {
         answered(&self.outages, request).await.map(drop)
     }
 
-    /// AWS documents its conditions. Any other server is given a delete that it must refuse.
-    pub(super) async fn find_guard(&self, directory: &Key) -> Result<Guard> {
-        if self.is_aws || self.service == Service::Gcs {
-            return Ok(if self.is_aws { Guard::Batches } else { Guard::None });
+    /// Gives the server a delete that it must refuse, and then one that it must carry out.
+    pub(super) async fn find_guard(&self, directory: &Key) -> Result<Option<Guard>> {
+        if self.service == Service::Gcs {
+            return Ok(None);
         }
         let key = directory.join(format!(".{}{PARTIAL_SUFFIX}", uuid::Uuid::new_v4().simple()));
-        let (text, stale) = (text_of(&key)?, Doomed { key: key.clone(), version: Some("0".repeat(32)) });
+        let (key, text) = (&key, text_of(&key)?);
         let versioning = self.call(|client| client.get_bucket_versioning().bucket(&self.bucket).send()).await;
         let is_versioned = versioning.is_ok_and(|found| found.status == Some(BucketVersioningStatus::Enabled));
         for guard in [Guard::Batches, Guard::Singles] {
-            self.put(&key, Bytes::new()).await?;
-            let send = || async {
-                let outcome = match guard {
-                    Guard::Batches => self.delete_together(&[&stale]).await.remove(0),
-                    _ => self.send_delete(text, stale.condition(), None).await.into(),
-                };
-                if outcome == Deletion::Throttled { Err(self.unavailable("it is throttling")) } else { Ok(outcome) }
+            self.put(key, Bytes::new()).await?;
+            let send = |version: String| {
+                self.outages.outlast(move || {
+                    let doomed = Doomed { key: key.clone(), version: Some(version.clone()) };
+                    async move {
+                        let outcome = match guard {
+                            Guard::Batches => self.delete_together(&[&doomed]).await.remove(0),
+                            _ => self.send_delete(text, doomed.condition(), None).await.into(),
+                        };
+                        if outcome == Deletion::Throttled {
+                            Err(self.unavailable("it is throttling"))
+                        } else {
+                            Ok(outcome)
+                        }
+                    }
+                })
             };
-            let is_kept = self.outages.outlast(send).await? == Deletion::Changed && self.find(&key).await?.is_some();
+            let is_kept = match (send("0".repeat(32)).await?, self.find(key).await?) {
+                (Deletion::Changed, Some(probe)) => send(probe.version).await? == Deletion::Deleted,
+                _ => false,
+            };
             self.remove_probe(text, is_versioned).await?;
             if is_kept {
-                return Ok(guard);
+                return Ok(Some(guard));
             }
         }
-        Ok(if is_versioned { Guard::VersionIds } else { Guard::None })
+        Ok(is_versioned.then_some(Guard::VersionIds))
     }
 
     async fn remove_probe(&self, key: &str, is_versioned: bool) -> Result<()> {

@@ -10,14 +10,17 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use async_trait::async_trait;
+use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
+use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
+use aws_sdk_s3::error::BoxError;
 use aws_sdk_s3::primitives::DateTime;
 use bytes::Bytes;
 use logbale_task_io::{Key, ObjectMeta, Service};
 
 use crate::parts::PartUpload;
 use crate::{
-    Deletion, Doomed, Error, ErrorKind, PAGE, Pages, Result, Store, Upload, check_reply, lister, read_nothing, text_of,
-    version_of,
+    Deletion, Doomed, Error, ErrorKind, GuardCost, PAGE, Pages, Result, Store, Upload, check_reply, lister,
+    read_nothing, text_of, version_of,
 };
 pub use client::{S3, default_endpoint, load_defaults};
 
@@ -29,11 +32,34 @@ fn meta_of(key: Key, etag: Option<&str>, size: Option<i64>, modified: Option<&Da
     Ok(ObjectMeta { key, version: version_of(etag).to_owned(), size, modified_ns })
 }
 
+/// GCS decodes an object with `Content-Encoding: gzip` unless that is accepted. It alters the header, which so is not signed.
+#[derive(Debug)]
+struct AsStored(Service);
+
+impl Intercept for AsStored {
+    fn name(&self) -> &'static str {
+        "AsStored"
+    }
+
+    fn modify_before_transmit(
+        &self,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> std::result::Result<(), BoxError> {
+        if self.0 == Service::Gcs {
+            context.request_mut().headers_mut().insert("accept-encoding", "gzip");
+        }
+        Ok(())
+    }
+}
+
 impl S3 {
     async fn read_once(&self, key: &str, version: Option<&str>, range: &Range<u64>) -> Result<Bytes> {
         let request = self.client().get_object().bucket(&self.bucket).key(key);
         let request = request.range(format!("bytes={}-{}", range.start, range.end - 1));
         let request = request.set_if_match(version.map(|version| format!("\"{version}\"")));
+        let request = request.customize().interceptor(AsStored(self.service));
         let mut reply = request.send().await.map_err(|error| self.explain(error))?;
         check_reply(reply.e_tag(), version, reply.content_length().map(|sent| sent as u64), range)?;
         let len = (range.end - range.start) as usize;
@@ -63,7 +89,17 @@ impl Store for S3 {
 
     async fn head(&self, key: &Key) -> Result<ObjectMeta> {
         let text = text_of(key)?;
-        let reply = self.call(|client| client.head_object().bucket(&self.bucket).key(text).send()).await?;
+        let head = || self.call(|client| client.head_object().bucket(&self.bucket).key(text).send());
+        let reply = match head().await {
+            // A reply to HEAD has no body to say that credentials have expired. A listing waits until they are renewed.
+            Err(error) if error.kind == ErrorKind::Other => {
+                let _ = self
+                    .call(|client| client.list_objects_v2().bucket(&self.bucket).prefix(text).max_keys(1).send())
+                    .await;
+                head().await?
+            }
+            reply => reply?,
+        };
         meta_of(key.clone(), reply.e_tag(), reply.content_length(), reply.last_modified())
     }
 
@@ -103,11 +139,13 @@ impl Store for S3 {
     }
 
     async fn guards_deletes(&self, directory: &Key) -> Result<bool> {
-        Ok(*self.guard.get_or_try_init(|| self.find_guard(directory)).await? != delete::Guard::None)
+        // A no is not kept, since turning on versioning makes it a yes.
+        let find = || async { self.find_guard(directory).await.map_err(Some)?.ok_or(None) };
+        self.guard.get_or_try_init(find).await.map_or_else(|error| error.map_or(Ok(false), Err), |_| Ok(true))
     }
 
-    fn guards_for_free(&self) -> bool {
-        false
+    fn guard_cost(&self) -> GuardCost {
+        if self.is_aws { GuardCost::Permission } else { GuardCost::Requests }
     }
 
     async fn abort_uploads(&self, key: &Key) -> Result<()> {
