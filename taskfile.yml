@@ -48,11 +48,14 @@ tasks:
       - tar --create --gzip --owner 0 --group 0 --file {{.TREE}}.tar.gz --directory target/package {{.NAME}}
 
   bench:
-    desc: "Measure logbale beside its peers: task bench -- DIRECTORY"
+    desc: "Run every benchmark but the two longest: task bench -- DIRECTORY"
+    dir: "{{.USER_WORKING_DIR}}"
     cmds:
       - task: bench-logs
-      - for: [purge, service, cluster]
-        cmd: task bench-{{.ITEM}}
+      - task bench-purge
+      - task bench-service
+      - task bench-cluster -- {{.CLI_ARGS}}
+      - task bench-commands -- {{.CLI_ARGS}}
 
   bench-logs:
     desc: "Measure size, speed and search: task bench-logs -- DIRECTORY"
@@ -70,10 +73,12 @@ tasks:
       - python3 {{.ROOT_DIR}}/benches/scale.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
 
   bench-*:
-    desc: "Run a benchmark that needs no logs: purge, service, cluster or soak"
+    desc: "Run one benchmark: purge, service or soak, or with a DIRECTORY of logs, cluster or commands"
+    dir: "{{.USER_WORKING_DIR}}"
     cmds:
-      - cargo build --release --package logbale --package logbale-benches
-      - .ci/with-servers python3 benches/{{index .MATCH 0}}.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
+      - cargo build --release --package logbale --package logbale-benches --manifest-path {{.ROOT_DIR}}/Cargo.toml
+      - >-
+        {{.ROOT_DIR}}/.ci/with-servers python3 {{.ROOT_DIR}}/benches/{{index .MATCH 0}}.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
 
   peers:
     desc: Build logbale, and install clp-s, xz, zstd and ripgrep

@@ -1,6 +1,7 @@
 """Runs whole commands, and times them."""
 
 import argparse
+import itertools
 import os
 import re
 import shutil
@@ -121,6 +122,25 @@ def simulator(args: argparse.Namespace, keys: int, *flags: str) -> Iterator[str]
     with background([args.logbale.with_name("simulator"), "--keys", str(keys), *flags], subprocess.PIPE) as process:
         assert process.stdout
         yield process.stdout.readline().decode().strip()
+
+
+@contextmanager
+def minio_server(data: Path) -> Iterator[int]:
+    """Gives the port of a server with a bucket called `bucket`."""
+    (data / "bucket").mkdir(parents=True, exist_ok=True)
+    port, settings = free_port(), ["MINIO_ROOT_USER=dummy-key", "MINIO_ROOT_PASSWORD=dummy-secret"]
+    settings += [f"MINIO_{name}=off" for name in ("UPDATE", "BROWSER", "CALLHOME_ENABLE")]
+    start: Command = ["env", *settings, "minio", "server", data, "--address", f"127.0.0.1:{port}"]
+    with server(start, f"http://127.0.0.1:{port}/minio/health/cluster"):
+        yield port
+
+
+def parts(sets: Path, length: int) -> Iterator[bytes]:
+    """The logs over and over, cut at line ends into parts of about `length` bytes."""
+    for path in itertools.cycle(files(sets)):
+        with path.open("rb") as log:
+            while part := log.read(length) + log.readline(length):
+                yield part
 
 
 def write_logs(directory: Path, numbers: Iterable[int]) -> list[Path]:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from measure import ENVIRONMENT, Command, Rows, Run, fetch, free_port, run, run_cases, server, simulator
+from measure import ENVIRONMENT, Command, Rows, Run, fetch, minio_server, run, run_cases, simulator
 
 MILLION = 1_000_000
 CAP = 3500
@@ -116,22 +116,19 @@ def azure(args: argparse.Namespace, _: Path) -> Rows:
 
 
 def minio(args: argparse.Namespace, scratch: Path) -> Rows:
-    keys, seconds, port = 100_000, {}, free_port()
-    url = f"http://127.0.0.1:{port}"
+    keys, seconds = 100_000, {}
     files, data, template = Path(scratch, "files"), Path(scratch, "data"), Path(scratch, "template")
     files.mkdir()
-    (data / "bucket").mkdir(parents=True)
     for index in range(keys):
         (files / f"{index * 0x9E3779B97F4A7C15 % 2**64:016x}.log").write_text("x")
-    settings = ["MINIO_ROOT_USER=dummy-key", "MINIO_ROOT_PASSWORD=dummy-secret"]
-    settings += [f"MINIO_{name}=off" for name in ("UPDATE", "BROWSER", "CALLHOME_ENABLE")]
-    start: Command = ["env", *settings, "minio", "server", data, "--address", f"127.0.0.1:{port}"]
-    with server(start, f"{url}/minio/health/cluster"):
+    with minio_server(data) as port:
+        url = f"http://127.0.0.1:{port}"
         timed(["s5cmd", "--endpoint-url", url, "--numworkers", "32", "cp", f"{files}/*", "s3://bucket/logs/"])
     data.rename(template)
     for tool in args.tools:
         subprocess.run(["cp", "-al", template, data], check=True)
-        with server(start, f"{url}/minio/health/cluster"):
+        with minio_server(data) as port:
+            url = f"http://127.0.0.1:{port}"
             seconds[tool] = timed(command(args, tool, url, deletes=True)).seconds
             require(timed(command(args, "logbale", url, deletes=False)).lines, 0)
         data.rename(Path(scratch, tool))

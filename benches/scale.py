@@ -1,7 +1,6 @@
 """Measures memory, the gain of a second core and the time to resume, on inputs made from the given logs."""
 
 import argparse
-import itertools
 import os
 import re
 import shutil
@@ -11,15 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import ENVIRONMENT, Command, files, run, size, table
-
-
-def parts(sets: Path, length: int) -> Iterator[bytes]:
-    """The logs over and over, cut at line ends into parts of about `length` bytes."""
-    for path in itertools.cycle(files(sets)):
-        with path.open("rb") as log:
-            while part := log.read(length) + log.readline(length):
-                yield part
+from measure import ENVIRONMENT, Command, parts, run, size, table
 
 
 def write_one(directory: Path, chunks: Iterator[bytes], length: float) -> None:

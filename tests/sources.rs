@@ -15,7 +15,7 @@ use crate::support::until;
 
 const AT_ONCE: Duration = Duration::ZERO;
 
-async fn add_source(rig: &Rig, dataset: &str, schedule: Schedule) -> Source {
+pub async fn add_source(rig: &Rig, dataset: &str, schedule: Schedule) -> Source {
     let selection =
         Selection { sources: vec![in_memory("logs")], exclude: vec!["tmp$".into()], ..Selection::default() };
     let request = Request::new(selection, dataset.to_owned(), rig.output.clone()).unwrap();

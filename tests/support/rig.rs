@@ -43,6 +43,11 @@ impl Rig {
         Self::open(Arc::new(tempfile::tempdir().unwrap()), new_database(), Memory::new(quick_outages())).await
     }
 
+    /// On the SQLite catalog that `scratch` has, or a new one.
+    pub async fn in_directory(scratch: TempDir) -> Self {
+        Self::open(Arc::new(scratch), None, Memory::new(quick_outages())).await
+    }
+
     /// With `count` logs of 10 kB under `logs/`, and an archive size that puts two in each task.
     pub async fn with_logs(count: u64) -> Self {
         let rig = Self::new().await;

@@ -142,3 +142,19 @@ impl Texture {
         if shrinks { Self::Binary } else { Self::Noise }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_that_does_not_give_back_its_bytes_is_refused() {
+        let plain = "a line with 1 number\n".repeat(100).into_bytes();
+        for codec in [ZSTD, LOG, MIXED_LOG] {
+            let candidate = encoded(codec, &plain, &Effort::of(3)).expect("it shrinks");
+            assert!(gives_back(&candidate, &plain));
+            assert!(!gives_back(&candidate, &[&plain[..plain.len() - 1], b"x"].concat()));
+            assert!(!gives_back(&candidate, &[&plain[..], b"\n"].concat()));
+        }
+    }
+}
