@@ -132,6 +132,7 @@ CREATE TABLE jobs (
     uncompressed_bytes <int> NOT NULL DEFAULT 0,
     compressed_bytes <int> NOT NULL DEFAULT 0,
     sources_deleted <int> NOT NULL DEFAULT 0,
+    sources_compressed <int> NOT NULL DEFAULT 0,
     created_ms <int> NOT NULL,
     finished_ms <int>
 ) <table>;

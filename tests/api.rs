@@ -256,3 +256,27 @@ async fn schemathesis_finds_no_server_error_and_no_reply_outside_the_document() 
     let report = shell.try_run(&run).unwrap_or_else(|report| panic!("{report}"));
     assert!(report.contains("passed"), "{report}");
 }
+
+#[tokio::test]
+async fn a_match_leads_to_the_version_that_has_it() {
+    let (cli, service) = with_logs().await;
+    cli.write("logs/a.json", "replaced");
+    cli.ok("compress logs");
+    let found = search(&service, "q=level:INFO").await.remove(0);
+    let content =
+        format!("datasets/default/content?object=logs/a.json&revision={}", found["revision"].as_str().unwrap());
+    assert_eq!(service.text(&content).await, LOG);
+    cli.ok("search level:INFO -H").printed("logs/a.json:{");
+}
+
+#[tokio::test]
+async fn a_job_tells_which_sources_it_deleted_and_kept() {
+    let (cli, service) = with_logs().await;
+    let options = json!({ "delete_sources": true, "quiet_seconds": 0 });
+    service.post("jobs", json!({ "sources": ["logs"], "options": options }), 201).await;
+    crate::support::until("two are deleted", async || service.get("jobs/2").await["sources_deleted"] == 2).await;
+    assert_eq!((&service.get("jobs/2").await["sources_compressed"], cli.names("logs").len()), (&1.into(), 1));
+    let first = service.get("deletions?limit=1").await;
+    let rest = service.get(&format!("deletions?cursor={}", first["next"])).await;
+    assert_eq!(cli.ok("deletions --json").json_lines(), [first["items"][0].clone(), rest["items"][0].clone()]);
+}

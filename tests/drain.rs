@@ -52,7 +52,10 @@ async fn d1_under_throttling_the_backlog_only_shrinks_and_no_confirmed_key_is_se
         let report = cycle(&cleaner).await;
         assert_eq!((report.sources_deleted + report.throttled, report.failed), (backlog, 0));
         (backlog, throttled) = (backlog - report.sources_deleted, throttled + report.throttled);
-        assert_eq!((rig.catalog.backlog().await.unwrap().due, rig.stored("logs/").len() as u64), (backlog, backlog));
+        assert_eq!(
+            (rig.catalog.backlog(None).await.unwrap().due, rig.stored("logs/").len() as u64),
+            (backlog, backlog)
+        );
         if backlog == 0 {
             break;
         }

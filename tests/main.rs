@@ -15,6 +15,7 @@ mod drain;
 mod durability;
 mod events;
 mod faults;
+mod frozen;
 mod handle;
 mod inputs;
 mod job_config;

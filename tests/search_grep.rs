@@ -19,7 +19,7 @@ async fn grep(rig: &Rig, pattern: &str, options: GrepOptions, window: &Window) -
     let found = Arc::<Mutex<Lines>>::default();
     let lines = found.clone();
     let emit = move |line: Line<'_>| {
-        lines.lock().entry(line.object.key.to_string()).or_default().push((
+        lines.lock().entry(line.object.location.key.to_string()).or_default().push((
             line.number,
             line.selected,
             blake3::hash(line.text),

@@ -164,3 +164,14 @@ fn every_name_of_a_hard_linked_file_goes() {
     std::fs::hard_link(cli.path("logs/a"), cli.path("logs/b")).unwrap();
     cli.ok("compress logs --delete-sources").printed("deleted 2 sources");
 }
+
+#[test]
+fn a_hold_keeps_its_sources_from_the_jobs_of_other_datasets() {
+    let cli = Cli::new();
+    cli.write_old("logs/x", "x");
+    cli.ok("compress logs --dataset held");
+    cli.ok("datasets hold held");
+    cli.ok("compress logs --delete-sources").printed("deleted 0 sources");
+    cli.ok("datasets release held");
+    assert_eq!(cli.ok("clean --json").json()["sources_deleted"], 1);
+}

@@ -12,6 +12,8 @@ const CLAIM_PAGE: usize = 20_000;
 /// Task inputs run to megabytes.
 const PLAN_PAGE: usize = 4;
 
+const IN_ATTEMPT: &str = "id = ? AND attempt_key = ? AND status IN ('pending', 'running')";
+
 /// The objects that one page gave a job to archive.
 pub struct Claimed {
     pub objects: Vec<JobObject>,
@@ -62,10 +64,10 @@ impl Catalog {
     /// Claims the free objects in a page of the job's. `None` means that the attempt is over.
     pub async fn claim_objects(&self, id: JobId, key: AttemptKey, after: Position) -> Result<Option<Claimed>> {
         self.transact(|mut tx| async {
-            let Some(job) = tx.job_in_attempt(id, key).await? else {
+            let select = sql!("SELECT (SELECT d.id FROM datasets d WHERE d.name = jobs.dataset) FROM jobs WHERE");
+            let Some(dataset) = tx.number(select.and(IN_ATTEMPT, row![id, key])).await? else {
                 return Ok(None);
             };
-            let dataset = tx.dataset_of(&job).await?;
             let page_end = "SELECT sort_key FROM job_objects WHERE job_id = ? AND sort_key > ? ORDER BY sort_key LIMIT 1 OFFSET ?";
             let next = tx.number(sql!(page_end, id, after.0, CLAIM_PAGE - 1)).await?;
             let last = next.unwrap_or(i64::MAX);
@@ -107,7 +109,7 @@ impl Catalog {
         sealed_bytes: Option<u64>,
     ) -> Result<()> {
         self.transact(|mut tx| async {
-            if tx.job_in_attempt(id, key).await?.is_none() {
+            if tx.number(sql!("SELECT 1 FROM jobs WHERE").and(IN_ATTEMPT, row![id, key])).await?.is_none() {
                 return Ok(());
             }
             for task in tasks {
@@ -138,15 +140,10 @@ impl Catalog {
         runner_job: &RunnerJobId,
     ) -> Result<Persist> {
         self.transact(|mut tx| async {
-            match tx.job_in_attempt(id, key).await?.and_then(|job| job.attempt).map(|attempt| attempt.runner_job) {
-                Some(Some(held)) if held == *runner_job => Ok(Persist::Held),
-                Some(None) => {
-                    tx.run(sql!("UPDATE jobs SET status = 'running', runner_job_id = ? WHERE id = ?", runner_job, id))
-                        .await?;
-                    tx.commit(Persist::Held)
-                }
-                _ => Ok(Persist::Refused),
-            }
+            let persist = sql!("UPDATE jobs SET status = 'running', runner_job_id = ? WHERE", runner_job);
+            let persist = persist.and("COALESCE(runner_job_id, ?) = ? AND", row![runner_job, runner_job]);
+            let held = tx.run(persist.and(IN_ATTEMPT, row![id, key])).await? == 1;
+            tx.commit(if held { Persist::Held } else { Persist::Refused })
         })
         .await
     }
@@ -158,16 +155,17 @@ impl Catalog {
             if job.attempt.as_ref().is_none_or(|attempt| attempt.key != key) {
                 return Ok(());
             }
+            let mut failed = 0;
             if let Some(failure) = failure {
                 let note = "<insert unless present> INTO job_notes (job_id, object_id, failed, message)
                     SELECT job_id, object_id, 1, ? FROM placements WHERE archive_id = 0 AND job_id = ?";
-                let failed = tx.run(sql!(note, storable(failure), id)).await?;
-                tx.run(sql!("UPDATE jobs SET objects_failed = objects_failed + ? WHERE id = ?", failed, id)).await?;
+                failed = tx.run(sql!(note, storable(failure), id)).await?;
             }
             tx.drop_plan(&job).await?;
             tx.touch(id);
-            tx.run(sql!("UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL WHERE id = ?", id))
-                .await?;
+            let end = "UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL,
+                objects_failed = objects_failed + ? WHERE id = ?";
+            tx.run(sql!(end, failed, id)).await?;
             tx.commit(())
         })
         .await
@@ -203,14 +201,17 @@ impl Catalog {
                 None => {}
             }
             let job = tx.excuse_superseded(job, dataset).await?;
-            let first_failure = sql!("SELECT message FROM job_notes WHERE job_id = ? AND failed = 1 ORDER BY object_id LIMIT 1", id);
-            let job = match (tx.all(first_failure, Row::get::<String>).await?.pop(), job.totals.objects_failed) {
-                (None, _) => tx.end_job(&job, JobStatus::Succeeded, None).await?,
-                (Some(cause), 1) => tx.end_job(&job, JobStatus::Failed, Some(&format!("1 object failed: {cause}"))).await?,
-                (Some(cause), count) => {
-                    tx.end_job(&job, JobStatus::Failed, Some(&format!("{count} objects failed; the first: {cause}"))).await?
-                }
+            if job.totals.objects_failed == 0 {
+                let job = tx.end_job(&job, JobStatus::Succeeded, None).await?;
+                return tx.commit(Settlement::Finished(job.into()));
+            }
+            let first = sql!("SELECT message FROM job_notes WHERE job_id = ? AND failed = 1 ORDER BY object_id LIMIT 1", id);
+            let cause = tx.all(first, Row::get::<String>).await?.pop().unwrap_or_default();
+            let message = match job.totals.objects_failed {
+                1 => format!("1 object failed: {cause}"),
+                count => format!("{count} objects failed; the first: {cause}"),
             };
+            let job = tx.end_job(&job, JobStatus::Failed, Some(&message)).await?;
             tx.commit(Settlement::Finished(job.into()))
         })
         .await
@@ -218,11 +219,6 @@ impl Catalog {
 }
 
 impl Tx {
-    /// The job, if it is unfinished and `key` is its attempt.
-    pub async fn job_in_attempt(&mut self, id: JobId, key: AttemptKey) -> Result<Option<Job>> {
-        Ok(Some(self.job(id).await?).filter(|job| job.is_in_attempt(key)))
-    }
-
     /// Turns an object's failure into a warning if the dataset has a later version of it, as when a
     /// log changes between a crash and the run that resumes.
     async fn excuse_superseded(&mut self, job: Job, dataset: i64) -> Result<Job> {

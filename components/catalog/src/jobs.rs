@@ -4,7 +4,7 @@ use logbale_task_io::{AttemptKey, JobConfig, JobId, Message, RunnerJobId, Source
 use serde::Serialize;
 
 use crate::sql::{Row, Sql, sql, storable};
-use crate::transaction::Tx;
+use crate::transaction::{Named, Tx};
 use crate::{Catalog, Error, ListedObject, Owner, Result};
 
 named_enum! {
@@ -69,6 +69,8 @@ pub struct Totals {
     pub uncompressed_bytes: u64,
     pub compressed_bytes: u64,
     pub sources_deleted: u64,
+    /// Sources that were to be deleted, and are kept because they are compressed.
+    pub sources_compressed: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -94,7 +96,7 @@ fn select_jobs() -> Sql {
         "SELECT id, config, source_id, retry_of, status, message, NULLIF(owner, ''), listed,
             attempt_key, plan_sealed, runner_job_id, objects_archived,
             objects_skipped, objects_expired, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
-            uncompressed_bytes, compressed_bytes, sources_deleted, created_ms, finished_ms FROM jobs"
+            uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, created_ms, finished_ms FROM jobs"
     )
 }
 
@@ -123,6 +125,7 @@ fn read_job(row: &mut Row) -> Result<Job> {
             uncompressed_bytes: row.count()?,
             compressed_bytes: row.count()?,
             sources_deleted: row.count()?,
+            sources_compressed: row.count()?,
         },
         created_ms: row.get()?,
         finished_ms: row.get()?,
@@ -264,7 +267,7 @@ impl Tx {
 
     /// The id of the job's dataset, or one that matches no row if it does not exist.
     pub async fn dataset_of(&mut self, job: &Job) -> Result<i64> {
-        Ok(self.number(sql!("SELECT id FROM datasets WHERE name = ?", job.config.dataset.as_str())).await?.unwrap_or(0))
+        Ok(self.find_id(Named::Dataset, job.config.dataset.as_str()).await?.unwrap_or(0))
     }
 
     async fn count_expired(&mut self, job: &Job, dataset: i64) -> Result<u64> {

@@ -51,7 +51,11 @@ impl Catalog {
     /// Adds objects of `store` to a job that is being listed, and says whether the job still wants any.
     pub async fn add_objects(&self, job: JobId, store: &StoreRef, objects: &[ListedObject]) -> Result<bool> {
         self.transact(|mut tx| async {
-            if tx.job(job).await?.status.is_terminal() {
+            if tx
+                .number(sql!("SELECT 1 FROM jobs WHERE id = ? AND status IN ('pending', 'running')", job))
+                .await?
+                .is_none()
+            {
                 return Ok(false);
             }
             tx.add_objects(job, store, &objects.iter().collect::<Vec<_>>()).await?;

@@ -150,6 +150,7 @@ impl Catalog {
                 tx.run(sql!(forget, id)).await?;
             }
             tx.run(sql!("UPDATE tombstones SET reason = ? WHERE dataset_id = ?", DATASET_DELETED, id)).await?;
+            tx.forget_ids();
             tx.expire(&live, DATASET_DELETED).await?;
             tx.run(sql!("UPDATE datasets SET grace_ms = ? WHERE id = ?", FIRST_GRACE, id)).await?;
             tx.commit(())

@@ -39,13 +39,15 @@ impl Catalog {
         self.read(select, read_object).await
     }
 
-    /// Gives each of `sources` a tombstone that is due after its wait, and forgets the rest of the group.
+    /// Gives each of `sources` a tombstone that is due after its wait, and forgets the rest of the group,
+    /// of which so many are kept because they are `compressed`.
     /// It does nothing if the job's deletes have been cancelled.
     pub async fn condemn_sources(
         &self,
         group: SpentGroup,
         job: &Job,
         sources: &[(&ArchivedObject, Duration)],
+        compressed: usize,
     ) -> Result<()> {
         let (reason, write_once) =
             (format!("job {} archived it", job.id), job.config.cleanup.is_some_and(|terms| terms.write_once));
@@ -54,6 +56,7 @@ impl Catalog {
                 return Ok(());
             }
             let (dataset, now) = (tx.dataset_of(job).await?, tx.number(sql!("SELECT <now>")).await?.unwrap_or(0));
+            tx.run(sql!("UPDATE jobs SET sources_compressed = sources_compressed + ? WHERE id = ?", compressed, job.id)).await?;
             let runs = sources.chunk_by(|left, right| left.0.store == right.0.store);
             for batch in runs.flat_map(|run| run.chunks(BATCH)).collect::<Vec<_>>() {
                 let (store, first) = (tx.id_of(Named::Store, &batch[0].0.store).await?, tx.tombstone_ids(batch.len()).await?);
@@ -91,6 +94,13 @@ impl Catalog {
                 .list(batch.iter().map(|tombstone| tombstone.id))
         };
         self.read(select, read_object).await
+    }
+
+    /// Those of `objects`, at most a batch, that a dataset under a legal hold has.
+    pub async fn held(&self, objects: &[ArchivedObject]) -> Result<Vec<ObjectId>> {
+        let select = "SELECT p.object_id FROM datasets d CROSS JOIN placements p
+            WHERE d.hold_reason IS NOT NULL AND p.dataset_id = d.id AND p.object_id IN";
+        self.read(|| sql!(select).list(objects.iter().map(|object| object.id)), |row| row.get().map(ObjectId)).await
     }
 
     /// The datasets of unfinished jobs.

@@ -19,6 +19,7 @@ use crate::{Error, Result};
 /// Rows in one statement. It keeps the arguments below every database's limit.
 pub const BATCH: usize = 1000;
 
+#[derive(PartialEq)]
 pub enum Arg {
     Integer(Option<i64>),
     Text(Option<String>),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use logbale_task_io::{DatasetName, Key, Location, ObjectId, StoreRef};
+use logbale_task_io::{DatasetName, JobId, Key, Location, ObjectId, StoreRef};
 
 use crate::retention::IS_KEPT;
 use crate::sql::{Row, Sql, sql};
@@ -138,11 +138,12 @@ impl Catalog {
         .await
     }
 
-    pub async fn backlog(&self) -> Result<Backlog> {
+    /// Of one job's sources, or of everything.
+    pub async fn backlog(&self, job: Option<JobId>) -> Result<Backlog> {
         let select = || {
             sql!("SELECT standing, COUNT(*), MIN(due_ms) - <now> FROM (SELECT due_ms, CASE WHEN").and(HELD, []).and(
-                "THEN 2 WHEN due_ms > <now> THEN 1 ELSE 0 END AS standing FROM tombstones) t GROUP BY standing",
-                [],
+                "THEN 2 WHEN due_ms > <now> THEN 1 ELSE 0 END AS standing FROM tombstones WHERE ? IN (0, job_id)) t GROUP BY standing",
+                row![job.unwrap_or(JobId(0))],
             )
         };
         let mut backlog = Backlog::default();
@@ -158,18 +159,23 @@ impl Catalog {
         Ok(backlog)
     }
 
-    /// Up to `limit` records of deleted archives and sources, newest first.
+    /// Up to `limit` records of deleted archives and sources, newest first, from the one that follows the id `before`.
     pub async fn deletions(
         &self,
         dataset: Option<&DatasetName>,
-        before: Option<&DeletionRecord>,
+        before: Option<i64>,
         limit: usize,
     ) -> Result<Vec<DeletionRecord>> {
         let select = "SELECT r.id, r.kind, s.name, r.object_key, r.reason, r.size, d.name, r.deleted_ms
             FROM deletions r CROSS JOIN stores s CROSS JOIN datasets d WHERE s.id = r.store_id AND d.id = r.dataset_id
                 AND r.deleted_ms <= ? AND (r.deleted_ms < ? OR r.id < ?) AND ? IN ('', d.name)
             ORDER BY r.deleted_ms DESC, r.id DESC LIMIT ?";
-        let (time, id) = before.map_or((i64::MAX, 0), |record| (record.deleted_ms, record.id));
+        let (time, id) = match before {
+            Some(id) => {
+                (self.number(|| sql!("SELECT deleted_ms FROM deletions WHERE id = ?", id)).await?.unwrap_or(0), id)
+            }
+            None => (i64::MAX, 0),
+        };
         let read = |row: &mut Row| {
             let (id, kind, location, reason) = (row.get()?, row.parse()?, row.location()?, row.get()?);
             Ok(DeletionRecord {

@@ -28,6 +28,8 @@ struct Group {
     /// Whether a member has changed rows, and has not said that it is done.
     half_done: bool,
     touched: Vec<JobId>,
+    /// The ids of the stores and datasets that its members have looked up. Nobody else can write while it lasts.
+    ids: Vec<(Named, Arg, i64)>,
 }
 
 impl Writer {
@@ -106,7 +108,7 @@ pub(crate) struct Tx {
     shared: Arc<Shared>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Named {
     Store,
     Dataset,
@@ -147,29 +149,44 @@ impl Tx {
         Ok(self.number(sql!(highest)).await?.unwrap_or(0) + 1)
     }
 
-    /// The id of the store or dataset that `name` names. It is added if it is new.
+    /// The id of the store or dataset that `name` names, if there is one.
+    pub async fn find_id(&mut self, table: Named, name: impl Into<Arg> + Copy) -> Result<Option<i64>> {
+        let wanted = name.into();
+        if let Some(&(.., id)) = self.group().ids.iter().find(|(kind, known, _)| (kind, known) == (&table, &wanted)) {
+            return Ok(Some(id));
+        }
+        let find = match table {
+            Named::Store => "SELECT id FROM stores WHERE name = ?",
+            Named::Dataset => "SELECT id FROM datasets WHERE name = ? AND deleted = 0",
+        };
+        let found = self.number(sql!(find, name.into())).await?;
+        self.group().ids.extend(found.map(|id| (table, wanted, id)));
+        Ok(found)
+    }
+
+    /// As [`find_id`](Self::find_id), but one that is new is added.
     pub async fn id_of(&mut self, table: Named, name: impl Into<Arg> + Copy) -> Result<i64> {
-        let (find, highest, add) = match table {
-            Named::Store => (
-                "SELECT id FROM stores WHERE name = ?",
-                "SELECT MAX(id) FROM stores",
-                "INSERT INTO stores (id, name) VALUES (?, ?)",
-            ),
+        if let Some(id) = self.find_id(table, name).await? {
+            return Ok(id);
+        }
+        let (highest, add) = match table {
+            Named::Store => ("SELECT MAX(id) FROM stores", "INSERT INTO stores (id, name) VALUES (?, ?)"),
             Named::Dataset => (
-                "SELECT id FROM datasets WHERE name = ? AND deleted = 0",
                 "SELECT MAX(id) FROM datasets",
                 "<insert unless present> INTO datasets (id, name, created_ms) VALUES (?, ?, <now>)",
             ),
         };
-        if let Some(id) = self.number(sql!(find, name.into())).await? {
-            return Ok(id);
-        }
         let id = self.next_id(highest).await?;
         if self.run(sql!(add, id, name.into())).await? == 1 {
             return Ok(id);
         }
         self.run(sql!("UPDATE datasets SET deleted = 0 WHERE name = ?", name.into())).await?;
-        Ok(self.number(sql!(find, name.into())).await?.unwrap_or(id))
+        Ok(self.find_id(table, name).await?.unwrap_or(id))
+    }
+
+    /// For when a dataset is deleted.
+    pub fn forget_ids(&mut self) {
+        self.group().ids.clear();
     }
 
     /// Has the commit wake those who watch `job`.

@@ -116,7 +116,7 @@ impl Cleaner {
             }
             next_wait = FRUITLESS.waits();
             if report.throttled == 0 {
-                let rest = self.catalog.backlog().await?.next_due.map_or(interval, |due| due.min(interval));
+                let rest = self.catalog.backlog(None).await?.next_due.map_or(interval, |due| due.min(interval));
                 if let Ok(spent) = tokio::time::timeout(rest, self.until_sources_are_spent()).await {
                     spent?;
                 }

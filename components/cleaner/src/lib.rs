@@ -41,7 +41,7 @@ pub struct Report {
     pub sources_compressed: u64,
     /// What is wrong with each archive that did not read back. Its sources are spared for good.
     pub unsound: Vec<String>,
-    /// Sources that stay for now: another job or source needs them, or a program has them open.
+    /// Sources that stay for now: another job, a source or a hold needs them, or a program has them open.
     pub sources_needed: u64,
     pub sources_open: u64,
     /// Staged archives that have a marker: the catalog is older than their publication.

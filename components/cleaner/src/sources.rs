@@ -42,7 +42,7 @@ impl Cleaner {
                     .partition(|object| terms.accept_recompression || object.source_hash == object.content_hash);
             if let Some(sound) = self.read_back(group, objects, report).await? {
                 let waits: Vec<_> = sound.iter().map(|object| (object, wait_for(object, terms))).collect();
-                self.catalog.condemn_sources(group, &job, &waits).await?;
+                self.catalog.condemn_sources(group, &job, &waits, compressed.len()).await?;
                 report.lock().sources_compressed += compressed.len() as u64;
             }
         }
@@ -153,12 +153,14 @@ impl Cleaner {
         Ok(verdicts)
     }
 
-    /// Those of `objects` that an unfinished job or a registered source has yet to archive into its own dataset.
+    /// Those of `objects` that an unfinished job or a registered source has yet to archive into its own dataset,
+    /// or that a held dataset has.
     async fn needed(&self, objects: &[ArchivedObject]) -> Result<HashSet<ObjectId>> {
         let mut needed = HashSet::new();
         if objects.is_empty() {
             return Ok(needed);
         }
+        needed.extend(self.catalog.held(objects).await?);
         let mut wishes: Vec<JobConfig> =
             self.catalog.sources().await?.into_iter().map(|source| source.config.job).collect();
         wishes.extend(self.catalog.unlisted_jobs().await?.into_iter().map(|job| job.config));

@@ -88,6 +88,7 @@ impl<S: JobSubmitter> JobHandle<S> {
                 Some(_) => self.plan().await?,
                 None if !job.listed => watcher.pause().await,
                 None => match self.catalog.finish_if_settled(self.id).await? {
+                    Settlement::Finished(job) if job.attempt.is_none() => return Ok(*job),
                     Settlement::Finished(_) | Settlement::Listing => {}
                     Settlement::Unclaimed => self.plan().await?,
                     Settlement::WaitingFor(other) => self.wait_for_claims_of(other).await?,

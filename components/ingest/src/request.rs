@@ -109,7 +109,7 @@ impl Request {
             };
             let reason = format!(
                 "{cause}, so an object that is overwritten could be lost; turn on versioning for the bucket, \
-                or give --write-once if no key is ever written twice"
+                or give --write-once (write_once in the API) if no key is ever written twice"
             );
             return Err(Error::Cleanup { location: source.clone(), reason });
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_runtime::joined;
 use logbale_store::Store;
-use logbale_task_io::Location;
+use logbale_task_io::{Location, StoreRef};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -17,7 +17,11 @@ use crate::{Error, Query, Result, Scope};
 
 /// The next archive opens while this one's last blocks are written.
 const CONCURRENT_ARCHIVES: usize = 2;
+/// Each holds a part of its object until that is sent.
 const CONCURRENT_WRITES: usize = 16;
+/// Small objects are mostly waiting, so more of them go at once.
+const CONCURRENT_SMALL_WRITES: usize = 64;
+const SMALL: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -58,7 +62,8 @@ pub struct Extract {
 impl Query {
     /// Plans to restore one version of each object in `scope` under `target`.
     pub async fn plan_extract(&self, scope: &Scope, target: Location) -> Result<Extract> {
-        let (mut archives, mut paths) = (Selection::default(), Paths::new(scope.source.as_ref(), &target));
+        let (mut archives, mut paths) =
+            (Selection::default(), Paths::new(scope.source.as_ref(), matches!(target.store, StoreRef::Bucket { .. })));
         let (mut found, mut objects, mut content_bytes, mut older_versions) = (self.objects(scope), 0, 0, 0);
         while let Some(found) = found.try_next().await? {
             paths.observe(&found.object.store, &found.object.meta.key);
@@ -116,7 +121,8 @@ impl Extract {
         };
         let (mut parts, mut writers, mut current) = (contents(archive.clone(), ordinals), JoinSet::new(), None);
         while let Some(part) = parts.next().await {
-            if writers.len() >= CONCURRENT_WRITES
+            let is_small = archive.manifest.entries[part.ordinal].content_len() < SMALL;
+            while writers.len() >= if is_small { CONCURRENT_SMALL_WRITES } else { CONCURRENT_WRITES }
                 && let Some(written) = writers.join_next().await
             {
                 report(joined(async { written }).await);

@@ -11,6 +11,7 @@ mod rebuild;
 mod restore;
 pub mod search;
 mod selection;
+mod sums;
 mod verify;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use logbale_task_io::{JobId, Location};
 pub use extract::{Extract, Extracted, Outcome};
 pub use listing::{Found, Scope, Versions};
 pub use restore::hash_of;
+pub use sums::SumWriter;
 pub use verify::{Sha256Of, Standing, Verified};
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -26,9 +26,8 @@ pub struct Paths {
 }
 
 impl Paths {
-    pub fn new(source: Option<&Location>, target: &Location) -> Self {
+    pub fn new(source: Option<&Location>, text_only: bool) -> Self {
         let source = source.map(|source| source.key.clone()).unwrap_or_default();
-        let text_only = matches!(target.store, StoreRef::Bucket { .. });
         Self { source, text_only, stores: Vec::new(), prefixes: Vec::new(), shadowed: HashSet::new() }
     }
 

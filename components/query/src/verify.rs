@@ -17,7 +17,7 @@ use crate::restore::hash_of;
 use crate::{Error, Query, Result, Scope};
 
 const CONCURRENT_ARCHIVES: usize = 3;
-const CONCURRENT_SOURCES: usize = 16;
+const CONCURRENT_SOURCES: usize = 32;
 
 /// What reading one archive showed.
 pub struct Verified {
@@ -38,22 +38,6 @@ pub struct Sha256Of {
     pub digest: [u8; 32],
     /// Whether the content came in a compressed container.
     pub decoded: bool,
-}
-
-impl Sha256Of {
-    /// As `sha256sum --check` reads it, with the name relative to `prefix` if there is one.
-    pub fn line(&self, prefix: Option<&Location>) -> Vec<u8> {
-        let name =
-            prefix.map_or_else(|| self.object.to_bytes(), |prefix| self.object.key.relative_to(&prefix.key).to_vec());
-        let is_special = |byte: &u8| matches!(byte, b'\\' | b'\n' | b'\r');
-        let mut line = Vec::from_iter(name.iter().any(is_special).then_some(b'\\'));
-        line.extend(self.digest.iter().flat_map(|byte| format!("{byte:02x}").into_bytes()).chain(*b"  "));
-        for byte in name {
-            if is_special(&byte) { line.extend(byte.escape_ascii()) } else { line.push(byte) }
-        }
-        line.push(b'\n');
-        line
-    }
 }
 
 impl Verified {

@@ -23,7 +23,7 @@ use tracing::Instrument;
 pub use execute::{Execute, TaskError};
 pub use retry::TaskRun;
 
-const SMALL_TASKS_IN_A_PLACE: u32 = 16;
+const SMALL_TASKS_IN_A_PLACE: u32 = 32;
 
 pub struct EmbeddedRunner<E> {
     catalog: Catalog,

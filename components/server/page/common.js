@@ -61,16 +61,34 @@ export function field(label, input, className = "") {
 export function archiving(label) {
   const location = element("input", { placeholder: "s3://bucket/prefix", required: true });
   const dataset = element("input", { placeholder: "default", size: 12 });
-  const deletes = element("input", { type: "checkbox" });
-  const warning = "Delete each original once its archive has been read back? Compressed originals are kept.";
+  const originals = select([
+    ["", "keep"],
+    ["plain", "delete plain ones"],
+    ["all", "delete all"],
+  ]);
+  const warning =
+    "Each original is deleted once its archive has been read back. A compressed one comes back with the same content, in a new container.";
+  const question =
+    "Its server cannot promise to spare an object that is overwritten meanwhile. Is no key there ever written twice?";
   return {
-    fields: [field(label, location, "wide"), field("Into the dataset", dataset), field("Delete originals", deletes)],
+    fields: [field(label, location, "wide"), field("Into the dataset", dataset), field("Originals", originals)],
     /** @param {string} path @param {(location: string) => object} where */
     async post(path, where) {
-      if (deletes.checked && !confirm(warning)) return;
-      const rest = { dataset: dataset.value.trim() || null, options: { delete_sources: deletes.checked } };
-      await request(path, { method: "POST", body: JSON.stringify({ ...where(location.value.trim()), ...rest }) });
-      [location.value, deletes.checked] = ["", false];
+      if (originals.value && !confirm(warning)) return;
+      const send = (/** @type {boolean} */ write_once) => {
+        const options = {
+          delete_sources: !!originals.value,
+          accept_recompression: originals.value === "all",
+          write_once,
+        };
+        const body = { ...where(location.value.trim()), dataset: dataset.value.trim() || null, options };
+        return request(path, { method: "POST", body: JSON.stringify(body) });
+      };
+      await send(false).catch((error) => {
+        if (!error.message.includes("write_once") || !confirm(question)) throw error;
+        return send(true);
+      });
+      [location.value, originals.value] = ["", ""];
     },
   };
 }

@@ -81,7 +81,12 @@ export function datasets() {
       ["Legal hold", (dataset) => dataset.hold],
       ["", actions],
     ]);
-    show(root, element("div", {}, rows, all.length > 0 && chart(all)));
+    const sums =
+      "SHA-256 reads every archive, and gives sums for the files of `logbale extract --decoded`. A compressed log's is of its content.";
+    show(
+      root,
+      element("div", {}, rows, ...(all.length > 0 ? [element("p", { className: "quiet" }, sums), chart(all)] : [])),
+    );
   }
   return { root, refresh };
 }

@@ -49,6 +49,12 @@ export function jobs() {
     );
     return [
       job.message && element("div", { className: "error" }, job.message),
+      job.sources_deleted + job.sources_compressed > 0 &&
+        element(
+          "div",
+          { className: "quiet" },
+          `originals: ${count(job.sources_deleted)} deleted, ${count(job.sources_compressed)} kept as compressed`,
+        ),
       ...lines,
       notes?.next ? "and more" : null,
     ];

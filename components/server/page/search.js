@@ -41,10 +41,10 @@ function histogram({ span_seconds: seconds, spans }, narrow) {
   return chart;
 }
 
-/** @param {string} dataset @param {string} object */
-function download(dataset, object) {
+/** @param {string} dataset @param {{ object: string, revision: string }} match */
+function download(dataset, { object, revision }) {
   const name = object.slice(object.lastIndexOf("/") + 1);
-  const onclick = acting(() => save(`datasets/${dataset}/content?${new URLSearchParams({ object })}`, name));
+  const onclick = acting(() => save(`datasets/${dataset}/content?${new URLSearchParams({ object, revision })}`, name));
   return element("a", { href: "#search", title: `Download ${object}`, onclick }, name);
 }
 
@@ -69,7 +69,7 @@ export function search() {
   const list = (name, matches) =>
     table(matches, "", [
       ["Time, UTC", (match) => time(match.time)],
-      ["Object", (match) => [download(name, match.object), match.line && `:${match.line}`]],
+      ["Object", (match) => [download(name, match), match.line && `:${match.line}`]],
       [
         "Text",
         (match) => match.text.slice(0, SHOWN_CHARACTERS) + (match.text.length > SHOWN_CHARACTERS ? " …" : ""),
@@ -81,6 +81,13 @@ export function search() {
   function conclude(end) {
     const parts = [`${count(end.matches)} ${end.matches === 1 ? "match" : "matches"}`];
     if (end.matches > SHOWN) parts.push(`the first ${SHOWN} shown`);
+    const isKql = syntax.value === "kql";
+    if (end.matches === 0 && isKql !== query.value.includes(": "))
+      parts.push(
+        isKql
+          ? "KQL matches whole values: try *stars* around it, or the syntax “text”"
+          : "for fields, choose the syntax “KQL”",
+      );
     if (end.of_unknown_time > 0) parts.push(`${count(end.of_unknown_time)} of unknown time`);
     const errors = end.errors.map((/** @type {string} */ error) =>
       element("div", { className: "error" }, `Incomplete: ${error}`),

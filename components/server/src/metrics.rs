@@ -68,7 +68,7 @@ impl Collector for Snapshot {
 pub async fn metrics(State(service): Shared) -> Result<impl IntoResponse> {
     use MetricType::{Counter, Gauge};
     let (catalog, mut all) = (&service.query.catalog, Snapshot::default());
-    let (census, backlog, deletes) = (catalog.census().await?, catalog.backlog().await?, service.deletes.tally());
+    let (census, backlog, deletes) = (catalog.census().await?, catalog.backlog(None).await?, service.deletes.tally());
     let count_of =
         |status| census.jobs.iter().find(|(known, _)| *known == status).map_or(0.0, |(_, count)| *count as f64);
     all.by(Gauge, "jobs", "Jobs by state.", "state", JobStatus::ALL.iter().map(|&status| (status, count_of(status))));

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use logbale_archive::events::Times;
-use logbale_catalog::{ArchivedObject, Dataset, Job, JobStatus, Note, Source, Totals, Waiting};
+use logbale_catalog::{ArchivedObject, Dataset, DeletionRecord, Job, JobStatus, Note, Source, Totals, Waiting};
 use logbale_store::Stores;
 use logbale_task_io::Location;
 use serde::Serialize;
@@ -198,6 +198,30 @@ impl SourceView {
             lag_seconds: backlog.lag.as_secs(),
             seconds_since_scan: source.since_scan.map(|span| span.as_secs()),
             last_error: (!source.errors.is_empty()).then(|| source.errors.join("; ")),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct DeletionView {
+    pub deleted_at: String,
+    pub dataset: String,
+    /// `source` or `archive`.
+    pub kind: &'static str,
+    pub size: u64,
+    pub object: String,
+    pub reason: String,
+}
+
+impl DeletionView {
+    pub fn new(record: &DeletionRecord, stores: &Stores) -> Self {
+        Self {
+            deleted_at: time(record.deleted_ms),
+            dataset: record.dataset.to_string(),
+            kind: record.kind.as_str(),
+            size: record.size,
+            object: name_of(&stores.outside_home(&record.location)),
+            reason: record.reason.clone(),
         }
     }
 }

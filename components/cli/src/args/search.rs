@@ -77,6 +77,9 @@ pub struct Search {
     /// Ignore the letter case of values
     #[arg(short, long)]
     pub ignore_case: bool,
+    /// Print each record's object before it
+    #[arg(short = 'H', long, conflicts_with = "counting")]
+    pub with_filename: bool,
     /// Print only the total of matching records
     #[arg(short, long, group = "counting")]
     pub count: bool,

@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use logbale_catalog::Backlog;
 use logbale_cleaner::{Chores, Planned, Report};
+use logbale_server::views::DeletionView;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::exit_code;
 use crate::app::App;
 use crate::args::{Clean, Deletions};
-use crate::output::{FirstFew, count, size, span, stdout, tell, time, write_counts, write_json};
+use crate::output::{FirstFew, count, size, span, stdout, tell, write_counts, write_json};
 
 const PAGE: usize = 1000;
 
@@ -37,7 +38,10 @@ pub fn write_remainder(out: &mut impl Write, report: &Report, backlog: &Backlog)
     let counts = [
         (report.sources_changed, "kept, since they are no longer what was archived"),
         (report.sources_compressed, "kept, since they are compressed; --accept-recompression lets them go"),
-        (report.sources_needed, "stay while another job or source needs them; `logbale clean` takes them then"),
+        (
+            report.sources_needed,
+            "stay while another job, a source or a held dataset needs them; `logbale clean` takes them then",
+        ),
         (report.sources_open, "stay while a program has them open; `logbale clean` takes them then"),
         (backlog.waiting, &waiting),
         (backlog.held, "stay under a legal hold"),
@@ -74,7 +78,7 @@ pub async fn clean(app: &App, args: Clean) -> Result<ExitCode> {
         written?;
         if !args.format.json {
             write!(out, "{}", if any { "" } else { "nothing is due\n" })?;
-            write_remainder(&mut out, &Report::default(), &app.catalog().await?.backlog().await?)?;
+            write_remainder(&mut out, &Report::default(), &app.catalog().await?.backlog(None).await?)?;
         }
         out.flush()?;
         return Ok(ExitCode::SUCCESS);
@@ -82,7 +86,7 @@ pub async fn clean(app: &App, args: Clean) -> Result<ExitCode> {
     let report = Mutex::default();
     cleaner.run_until_drained(Chores::Everything, app.settings.give_up_after, &report).await?;
     let mut strays = cleaner.strays(&report).await?;
-    let (report, backlog): (Report, _) = (report.into_inner(), app.catalog().await?.backlog().await?);
+    let (report, backlog): (Report, _) = (report.into_inner(), app.catalog().await?.backlog(None).await?);
     strays.extend(report.spared.iter().cloned());
     let warnings = FirstFew::default();
     strays.iter().for_each(|stray| {
@@ -113,19 +117,17 @@ pub async fn clean(app: &App, args: Clean) -> Result<ExitCode> {
 pub async fn deletions(app: &App, args: Deletions) -> Result<ExitCode> {
     let (catalog, dataset) = (app.catalog().await?, app.settings.dataset_is_named.then_some(&app.settings.dataset));
     let (mut out, mut before, mut left) = (stdout(), None, args.limit.unwrap_or(usize::MAX));
-    while let page @ [.., last] = &catalog.deletions(dataset, before.as_ref(), left.min(PAGE)).await?[..] {
+    while let page @ [.., last] = &catalog.deletions(dataset, before, left.min(PAGE)).await?[..] {
         for record in page {
-            let (when, object, kind, reason) =
-                (time(record.deleted_ms), app.show(&record.location), record.kind, &record.reason);
+            let view = DeletionView::new(record, &app.stores);
             if args.format.json {
-                let (dataset, size) = (&record.dataset, record.size);
-                let row = json!({ "deleted_at": when, "dataset": dataset, "kind": kind, "object": object, "size": size, "reason": reason });
-                write_json(&mut out, &row)?;
+                write_json(&mut out, &view)?;
             } else {
-                writeln!(out, "{when} {} {:<7} {:>12} {object}: {reason}", record.dataset, kind.as_str(), record.size)?;
+                let DeletionView { deleted_at, dataset, kind, size, object, reason } = view;
+                writeln!(out, "{deleted_at} {dataset} {kind:<7} {size:>12} {object}: {reason}")?;
             }
         }
-        (before, left) = (Some(last.clone()), left - page.len());
+        (before, left) = (Some(last.id), left - page.len());
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

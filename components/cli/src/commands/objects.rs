@@ -32,6 +32,13 @@ pub async fn nothing_in(app: &App, scope: &Scope) -> Result<anyhow::Error> {
             format!("give --dataset one of: {}", known.join(", ")),
         ));
     }
+    if known.contains(dataset)
+        && app.catalog().await?.dataset(dataset).await?.retain.is_some()
+        && scope.source.is_none()
+    {
+        let hint = "if its archives have expired, `logbale datasets set --retain off` brings back those still in their grace period";
+        return Ok(hinted(format!("the dataset {dataset} has nothing"), hint));
+    }
     let what = if let Versions::Only(id) = scope.versions { format!("no version {id}") } else { "nothing".to_owned() };
     let from = scope.source.as_ref().map(|source| format!(" from {source}")).unwrap_or_default();
     Ok(hinted(

@@ -71,6 +71,11 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
     {
         bail!("there are no archives under {given}");
     }
+    if tally.archives_added > 0 {
+        tell(
+            "note: retention, holds, zones and sources are not in the archives; set again any that this catalog lacks",
+        );
+    }
     if tally.archives_failed > 0 {
         tell(
             "  hint: restore those from a backup; if their logs have been archived again, `logbale verify --against` shows it, and they can go",

@@ -104,7 +104,7 @@ impl LinePrinter {
             writeln!(out, "--")?;
         }
         if line.opens_object {
-            self.object = line.object.to_string();
+            self.object = line.object.location.to_string();
         }
         if !self.only_matching {
             return self.write(
@@ -189,8 +189,8 @@ pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
         () if quiet => Err(io::ErrorKind::BrokenPipe.into()),
         () if counts => Ok(()),
         // Several versions of an object are one name.
-        () if lists && !listed.insert(line.object.clone()) => Ok(()),
-        () if lists => writeln!(out.lock(), "{}", line.object),
+        () if lists && !listed.insert(line.object.location.clone()) => Ok(()),
+        () if lists => writeln!(out.lock(), "{}", line.object.location),
         () => printer.print(&mut *out.lock(), &line),
     };
     let (grep, failures) = prepared.scan(Grep::new(pattern, prepared.window.clone(), false, emit)).await?;
@@ -201,7 +201,8 @@ pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
 }
 
 enum Tally {
-    Records(Output),
+    /// With their objects, or not.
+    Records(Output, bool),
     Total,
     ByKey(FieldPath, HashMap<Vec<u8>, u64>),
     /// By the start of a span, in microseconds.
@@ -211,8 +212,11 @@ enum Tally {
 impl Tally {
     fn add(&mut self, hit: &Hit<'_>) -> io::Result<()> {
         match self {
-            Self::Records(out) => {
+            Self::Records(out, names) => {
                 let mut out = out.lock();
+                if *names {
+                    write!(out, "{}:", hit.object.location)?;
+                }
                 return hit.on_one_line().chain([&b"\n"[..]]).try_for_each(|part| out.write_all(part));
             }
             Self::Total => {}
@@ -231,7 +235,7 @@ impl Tally {
 
     fn print(&self, out: &mut impl Write, total: u64) -> io::Result<()> {
         match self {
-            Self::Records(_) => Ok(()),
+            Self::Records(..) => Ok(()),
             Self::Total => writeln!(out, "{total}"),
             Self::ByKey(_, groups) => {
                 let mut groups: Vec<_> = groups.iter().collect();
@@ -256,7 +260,7 @@ pub async fn search(app: &App, args: args::Search) -> Result<ExitCode> {
         (_, Some(span)) if span < SignedDuration::from_millis(1) => bail!("--count-by-time must be at least 1ms"),
         (_, Some(span)) => Tally::ByTime(span.as_micros().try_into()?, BTreeMap::new()),
         _ if args.count => Tally::Total,
-        _ => Tally::Records(prepared.out.clone()),
+        _ => Tally::Records(prepared.out.clone(), args.with_filename),
     };
     let tally = Arc::new(Mutex::new(tally));
     let shared = tally.clone();
@@ -265,6 +269,9 @@ pub async fn search(app: &App, args: args::Search) -> Result<ExitCode> {
     });
     let (search, failures) = prepared.scan(reader).await?;
     tally.lock().print(&mut *prepared.out.lock(), search.matched)?;
+    if search.matched == 0 && !args.query.contains([':', '*', '<', '>']) {
+        tell("note: a value must match whole; for a part of one, put * around it, or use `logbale grep`");
+    }
     let failures: Vec<_> = failures.iter().map(Error::to_string).chain(search.complaint()).collect();
     prepared.finish(
         search.matched,

@@ -25,7 +25,7 @@ use crate::runner::Runner;
 use crate::settings::positive;
 
 const LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7419);
-const MAX_JOBS: NonZeroUsize = NonZeroUsize::new(32).expect("it is not zero");
+const MAX_JOBS: NonZeroUsize = NonZeroUsize::new(128).expect("it is not zero");
 const CLEAN_EVERY: Duration = Duration::from_secs(60);
 const RESTART_WAIT: Duration = Duration::from_secs(5);
 

@@ -72,7 +72,7 @@ pub async fn print(
     let succeeded =
         cleaned.is_none_or(|report| clean::tell_problems(app, report)) && job.status == JobStatus::Succeeded;
     let cleaned = match cleaned {
-        Some(report) => Some((report, app.catalog().await?.backlog().await?)),
+        Some(report) => Some((report, app.catalog().await?.backlog(Some(job.id)).await?)),
         None => None,
     };
     let mut out = stdout();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
-use logbale_query::{Error, Query, Scope, Standing, Verified, Versions};
+use logbale_query::{Error, Query, Scope, Standing, SumWriter, Verified, Versions};
 use logbale_task_io::Location;
 use serde::Serialize;
 use serde_json::json;
@@ -56,7 +56,7 @@ impl<W: Write> Audit<'_, W> {
         }
     }
 
-    fn archive(&mut self, verified: &Verified, prefix: Option<&Location>) -> io::Result<()> {
+    fn archive(&mut self, verified: &Verified, sums: Option<&SumWriter>) -> io::Result<()> {
         self.tally.archives += 1;
         self.tally.objects += verified.objects;
         self.tally.bytes += verified.sound_bytes;
@@ -70,7 +70,7 @@ impl<W: Write> Audit<'_, W> {
                 .try_for_each(|(object, why)| self.problem(&object.location(), "affected", Some(why.to_string())))?;
         }
         self.tally.decoded += verified.digests.iter().filter(|sum| sum.decoded).count() as u64;
-        verified.digests.iter().try_for_each(|sum| self.out.write_all(&sum.line(prefix)))
+        verified.digests.iter().filter_map(|sum| Some(sums?.line(sum))).try_for_each(|line| self.out.write_all(&line))
     }
 
     async fn archives(&mut self, scope: &Scope) -> Result<()> {
@@ -79,10 +79,11 @@ impl<W: Write> Audit<'_, W> {
         bar.set_length(
             datasets.iter().find(|dataset| dataset.name == scope.dataset).map_or(0, |dataset| dataset.content_size),
         );
+        let sums = if self.args.sha256 { Some(query.sum_writer(scope).await?) } else { None };
         let mut archives = query.verify(scope, self.args.sha256).await?;
         while let Some(verified) = archives.try_next().await? {
             bar.inc(verified.archive.content_size);
-            self.archive(&verified, scope.source.as_ref()).map_err(|error| Error::Output(error.into()))?;
+            self.archive(&verified, sums.as_ref()).map_err(|error| Error::Output(error.into()))?;
             if let ordinals = verified.lost()
                 && self.args.forget_lost
                 && !ordinals.is_empty()

@@ -7,11 +7,10 @@ use std::ops::Range;
 use grep_matcher::{LineMatchKind, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use jiff::Timestamp;
-use logbale_task_io::Location;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 
 use super::window::Timeline;
-use super::{Demands, MAX_QUERY_LEN, Need, Reader, Source, Text, Window};
+use super::{Demands, MAX_QUERY_LEN, Need, Origin, Reader, Source, Text, Window};
 use crate::{Error, Result};
 
 /// The most memory that a compiled pattern may take.
@@ -103,7 +102,7 @@ impl Pattern {
 }
 
 pub struct Line<'a> {
-    pub object: &'a Location,
+    pub object: &'a Origin,
     pub number: u64,
     /// Without its line feed.
     pub text: &'a [u8],
@@ -123,7 +122,7 @@ pub struct Grep<F> {
     /// Where the records that the window takes lie in the text, and their times.
     in_window: VecDeque<(Range<usize>, Option<i64>)>,
     needs_times: bool,
-    object: Option<Location>,
+    object: Option<Origin>,
     /// The number of the next line, and of the last one that was given.
     number: u64,
     last_given: Option<u64>,
@@ -238,7 +237,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
         if !source.resumed {
             (self.last_given, self.selected_in_object) = (None, 0);
         }
-        (self.object, self.number, self.after_left) = (Some(source.location), source.lines_before + 1, 0);
+        (self.object, self.number, self.after_left) = (Some(source.origin), source.lines_before + 1, 0);
         self.before.clear();
         self.in_window.clear();
     }

@@ -38,9 +38,16 @@ pub struct Demands {
     lines_before: u64,
 }
 
+/// The object that a result is from.
+pub struct Origin {
+    pub location: Location,
+    /// Its store's name for this version of it, such as an ETag.
+    pub revision: String,
+}
+
 /// Where a reader's next text comes from.
 pub struct Source<'a> {
-    location: Location,
+    origin: Origin,
     header: &'a Header,
     modified_ns: i64,
     lines_before: u64,

@@ -3,14 +3,13 @@
 use std::io;
 
 use jiff::Timestamp;
-use logbale_task_io::Location;
 
 use super::kql::Record;
 use super::window::Timeline;
-use super::{Demands, FieldPath, Kql, Reader, Source, Text, Window};
+use super::{Demands, FieldPath, Kql, Origin, Reader, Source, Text, Window};
 
 pub struct Hit<'a> {
-    pub object: &'a Location,
+    pub object: &'a Origin,
     /// `None` if it is unknown, or if the search needs no times.
     pub time: Option<Timestamp>,
     record: Record<'a>,
@@ -37,7 +36,7 @@ pub struct RecordSearch<F> {
     emit: F,
     timeline: Timeline,
     needs_times: bool,
-    object: Option<Location>,
+    object: Option<Origin>,
     pub matched: u64,
     /// The matches whose time was needed and is unknown.
     pub of_unknown_time: u64,
@@ -75,7 +74,7 @@ impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> Reader for RecordSear
 
     fn start(&mut self, source: Source<'_>) {
         self.timeline.start(&source);
-        self.object = Some(source.location);
+        self.object = Some(source.origin);
     }
 
     fn read(&mut self, Text { bytes: text, more, history }: Text<'_>) -> io::Result<usize> {

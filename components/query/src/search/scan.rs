@@ -9,7 +9,7 @@ use logbale_catalog::Archive;
 use logbale_runtime::blocking;
 use logbale_task_io::{DatasetName, Location};
 
-use super::{Demands, Reader, Source, Text, Window};
+use super::{Demands, Origin, Reader, Source, Text, Window};
 use crate::reader::{OpenArchive, spawned};
 use crate::{Error, Query, Result, Scope, Versions};
 
@@ -187,7 +187,7 @@ impl<R: Reader> Feeder<R> {
                     if entry.content.start < range.start { manifest.blocks[index].lines_before } else { 0 };
                 let (header, modified_ns) = (&manifest.header, entry.meta.modified_ns);
                 self.reader.start(Source {
-                    location: location(),
+                    origin: Origin { location: location(), revision: entry.meta.version.clone() },
                     header,
                     modified_ns,
                     lines_before,

@@ -10,9 +10,9 @@ use logbale_task_io::DatasetName;
 use serde::{Deserialize, Deserializer};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Page;
+use super::{Page, Paging, page_size};
 use crate::problem::{Body, Parameters, Part, Problem, Result};
-use crate::views::DatasetView;
+use crate::views::{DatasetView, DeletionView};
 use crate::{Service, Shared};
 
 #[derive(Deserialize, IntoParams)]
@@ -137,4 +137,16 @@ pub async fn hold_dataset(
 pub async fn release_dataset(State(service): Shared, Part(Named { name }): Part<Named>) -> Result<StatusCode> {
     service.query.catalog.set_hold(&name, None).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// List the archives and sources that have been deleted, newest first
+#[utoipa::path(get, path = "/api/v1/deletions", tag = "datasets", params(Paging),
+    responses((status = OK, description = "A page.", body = Page<DeletionView>)))]
+pub async fn list_deletions(
+    State(service): Shared,
+    Parameters(paging): Parameters<Paging>,
+) -> Result<Json<Page<DeletionView>>> {
+    let limit = page_size(paging.limit)?;
+    let records = service.query.catalog.deletions(None, paging.cursor, limit).await?;
+    Ok(Json(Page::of(&records, limit, |record| record.id, |record| DeletionView::new(record, &service.query.stores))))
 }

@@ -83,6 +83,7 @@ pub fn guarded() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(datasets::list_datasets))
         .routes(routes!(datasets::show_dataset, datasets::set_dataset, datasets::delete_dataset))
         .routes(routes!(datasets::hold_dataset, datasets::release_dataset))
+        .routes(routes!(datasets::list_deletions))
         .routes(routes!(objects::list_objects))
         .routes(routes!(objects::download_object))
         .routes(routes!(objects::download_sums))

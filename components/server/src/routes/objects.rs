@@ -43,6 +43,8 @@ pub struct Wanted {
     object: Option<String>,
     /// By default it is the newest.
     version: Option<i64>,
+    /// A version as a search names it.
+    revision: Option<String>,
     /// Give the plain content of an object that was compressed.
     decoded: Option<bool>,
 }
@@ -100,11 +102,19 @@ pub async fn download_object(
     Part(Named { name }): Part<Named>,
     Parameters(wanted): Parameters<Wanted>,
 ) -> Result<impl IntoResponse> {
-    let versions = wanted.version.map_or(Versions::Newest, |id| Versions::Only(ObjectId(id)));
+    let versions = if wanted.revision.is_some() { Versions::All } else { Versions::Newest };
+    let versions = wanted.version.map_or(versions, |id| Versions::Only(ObjectId(id)));
     let mut scope = service.scope(name, wanted.object.as_deref(), versions).await?;
     let location = scope.source.take().or(service.location_of(wanted.version).await?);
     let location = scope.source.insert(location.ok_or_else(|| Problem::invalid("give object or version"))?).clone();
-    let found = service.query.objects(&scope).try_next().await?.filter(|found| found.object.meta.key == location.key);
+    let (mut versions, mut found) = (service.query.objects(&scope), None);
+    while found.is_none()
+        && let Some(next) = versions.try_next().await?.filter(|next| next.object.meta.key == location.key)
+    {
+        found = Some(next)
+            .filter(|next| wanted.revision.as_ref().is_none_or(|revision| *revision == next.object.meta.version));
+    }
+    drop(versions);
     let found = found.ok_or_else(|| Problem::not_found(format!("the dataset {} has no such object", scope.dataset)))?;
     let (reader, send) = (service.reader()?, |outlet: Outlet| async move {
         let query = &service.query;
@@ -138,14 +148,15 @@ pub async fn download_sums(
     if scope.source.is_some() && !service.query.has_any(&scope).await? {
         return Err(Problem::not_found(format!("the dataset {} has nothing from there", scope.dataset)));
     }
-    let (reader, send) = (service.reader()?, |outlet: Outlet| async move {
+    let (reader, sums) = (service.reader()?, service.query.sum_writer(&scope).await?);
+    let send = |outlet: Outlet| async move {
         let lines = |verified: Verified| match verified.fault {
             Some(fault) => Err(fault),
-            None => Ok(verified.digests.iter().flat_map(|sum| sum.line(scope.source.as_ref())).collect()),
+            None => Ok(verified.digests.iter().flat_map(|sum| sums.line(sum)).collect()),
         };
         let verified = stream::once(service.query.verify(&scope, true)).try_flatten();
         outlet.send_all(verified.map(|verified| verified.and_then(lines)).boxed()).await;
-    });
+    };
     Ok((attachment(b"SHA256SUMS"), super::stream::start(reader, send).checked().await?))
 }
 

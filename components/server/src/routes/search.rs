@@ -7,9 +7,8 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use logbale_query::search::{Grep, GrepOptions, Hit, Kql, Line, Pattern, RecordSearch, Window};
+use logbale_query::search::{Grep, GrepOptions, Hit, Kql, Line, Origin, Pattern, RecordSearch, Window};
 use logbale_query::{Error, Query, Scope, Versions};
-use logbale_task_io::Location;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -64,6 +63,8 @@ pub struct Search {
 enum SearchLine {
     Match {
         object: String,
+        /// With `object`, this downloads the very version that has the match.
+        revision: String,
         /// Null for a record.
         line: Option<u64>,
         /// It is given, if it is known, in a search that has a window or a histogram.
@@ -113,7 +114,7 @@ impl Results {
 
     fn add<'a>(
         &mut self,
-        object: &Location,
+        object: &Origin,
         line: Option<u64>,
         time: Option<jiff::Timestamp>,
         text: impl Iterator<Item = &'a [u8]>,
@@ -127,7 +128,8 @@ impl Results {
         if self.matches <= self.limit {
             let text = String::from_utf8_lossy(&text.collect::<Vec<_>>().concat()).into_owned();
             self.write(&SearchLine::Match {
-                object: name_of(object),
+                object: name_of(&object.location),
+                revision: object.revision.clone(),
                 line,
                 time: time.map(|time| time.to_string()),
                 text,

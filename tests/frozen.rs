@@ -1,0 +1,194 @@
+//! Opens what each released format version wrote. A directory in `frozen/` is never changed once it is released.
+//!
+//! With `FREEZE=NAME`, the first test writes `frozen/NAME` with today's formats.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use logbale_archive::{Container, Manifest};
+use logbale_catalog::JobStatus;
+use logbale_examples::{Kind, log};
+use logbale_query::Scope;
+use logbale_query::search::{Kql, RecordSearch};
+use logbale_store::{Error, ErrorKind, Operation};
+use logbale_task_io::{DatasetName, ExecutionPolicy, Message, Schedule, TaskInput, TaskOutput};
+use serde::{Deserialize, Serialize};
+
+use crate::inputs::compress;
+use crate::sources::add_source;
+use crate::support::rig::{Rig, in_memory};
+use crate::support::{random_bytes, read_tree, until, write_file};
+
+/// One of each kind of effort.
+const LEVELS: [i64; 6] = [1, 2, 3, 9, 12, 19];
+/// The sources of a job that is frozen in flight. They are written first, which gives them the same versions each time.
+const IN_FLIGHT: [&str; 2] = ["pending/a", "pending/b"];
+const FORMS: &str =
+    "03:05:14,250 2015/05/19 03:05:14.123456789 at 0x00007f3a took -12.50 of 007 for 9f86d081-884c-7d65 DEADBEEF";
+
+/// What a dataset gives back.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Expected {
+    /// The BLAKE3 of each object's content.
+    objects: BTreeMap<String, String>,
+    errors_in_first_minute: u64,
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/frozen")
+}
+
+fn versions() -> Vec<PathBuf> {
+    let versions: Vec<_> = fs::read_dir(root()).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!versions.is_empty());
+    versions
+}
+
+async fn read_back(rig: &Rig) -> BTreeMap<String, Expected> {
+    let (query, mut found) = (rig.query(), BTreeMap::new());
+    for dataset in LEVELS.map(|level| format!("level_{level}").parse::<DatasetName>().unwrap()) {
+        let (scope, mut objects) = (Scope { dataset: dataset.clone(), ..Scope::default() }, BTreeMap::new());
+        for object in query.objects(&scope).try_collect::<Vec<_>>().await.unwrap() {
+            let content = query.content(&object).try_collect::<Vec<_>>().await.unwrap().concat();
+            objects.insert(object.object.meta.key.to_string(), blake3::hash(&content).to_string());
+        }
+        let window = query.window(&dataset, Some("2026-01-01T00:00Z"), Some("2026-01-01T00:01Z")).await.unwrap();
+        let search = RecordSearch::new(Kql::new("level: ERROR", false).unwrap(), window.clone(), false, |_| Ok(()));
+        let errors_in_first_minute = query.scan(&dataset, None, &window, search).await.unwrap().reader.matched;
+        assert!(errors_in_first_minute > 0);
+        found.insert(dataset.to_string(), Expected { objects, errors_in_first_minute });
+    }
+    found
+}
+
+fn put_sources(rig: &Rig) {
+    IN_FLIGHT.iter().for_each(|key| rig.put(key, *key));
+}
+
+async fn freeze(directory: &Path) {
+    assert!(!directory.exists(), "it is frozen already");
+    let mut rig = Rig::new().await;
+    put_sources(&rig);
+    for (name, kind) in [("json", Kind::Json), ("access", Kind::Access), ("java", Kind::Java)] {
+        rig.put(&format!("logs/{name}"), log(kind, 0, 100_000));
+    }
+    let containers = [Container::Gzip, Container::Zstd, Container::Bzip2, Container::Xz];
+    containers.into_iter().for_each(|kind| rig.put(&format!("logs/{kind:?}"), compress(kind, b"packed\r\n")));
+    rig.put("logs/odd key%\u{e9}//", &b"\xff\x00no line feed"[..]);
+    rig.put("logs/empty", "");
+    // With this, the block is too large to be given the effort of a small one.
+    rig.put("logs/forms", (0..12_000).map(|index| format!("{FORMS} {:x}\n", 0xabc0 + index / 7)).collect::<String>());
+    rig.put("blocks/long", "the same line, until there are two blocks\n".repeat(220_000));
+    rig.put("noise/random", random_bytes(1, 2000));
+    rig.put("binary/repeats", random_bytes(2, 500).repeat(400));
+    rig.output.target_archive_size = 1 << 30;
+    for level in LEVELS {
+        (rig.dataset, rig.output.compression_level) = (format!("level_{level}"), level);
+        for source in &["logs", "blocks", "noise", "binary"][..if level == 1 { 4 } else { 1 }] {
+            assert_eq!(rig.compress(&[source]).await.status, JobStatus::Succeeded);
+        }
+    }
+    let held = "level_3".parse().unwrap();
+    rig.catalog.set_dataset(&held, Some("Europe/Paris"), Some(Some(Duration::from_secs(86_400))), None).await.unwrap();
+    rig.catalog.set_hold(&held, Some("a case")).await.unwrap();
+    add_source(&rig, "level_1", Schedule::default()).await;
+    write_file(&directory.join("expected.json"), serde_json::to_vec_pretty(&read_back(&rig).await).unwrap());
+
+    rig.dataset = "default".to_owned();
+    let silence = Error::new(ErrorKind::Unavailable, "silence");
+    rig.memory
+        .inject(move |operation, _| if let Operation::Read(_) = operation { Err(silence.clone()) } else { Ok(()) });
+    let (id, mut backdoor) = (rig.listed_job(&["pending"]).await, rig.backdoor().await);
+    let keep = async {
+        until("its task has begun", async || backdoor.count("archives WHERE state = 'staged'").await == 1).await;
+        backdoor.run(&format!("VACUUM INTO '{}'", rig.path("copy.db").display())).await;
+        let attempt = rig.catalog.job(id).await.unwrap().attempt.unwrap();
+        rig.catalog.planned_tasks(attempt.key, 0).await.unwrap().remove(0)
+    };
+    let task = tokio::select! {
+        task = keep => task,
+        job = rig.run(id) => panic!("it ended: {job:?}"),
+    };
+    let output = TaskOutput { objects_archived: 2, uncompressed_bytes: 18, ..TaskOutput::default() };
+    write_file(&directory.join("task-input.msgpack"), task.input);
+    write_file(&directory.join("task-policy.msgpack"), task.policy.to_msgpack());
+    write_file(&directory.join("task-output.msgpack"), output.to_msgpack());
+    write_file(
+        &directory.join("catalog.db.zst"),
+        zstd::bulk::compress(&fs::read(rig.path("copy.db")).unwrap(), 19).unwrap(),
+    );
+    rig.stored("archives/").into_iter().for_each(|(key, bytes)| write_file(&directory.join(key), bytes));
+}
+
+/// With the version's archives in its store, and its catalog or an empty one.
+async fn thaw(version: &Path, with_catalog: bool) -> Rig {
+    let scratch = tempfile::tempdir().unwrap();
+    if with_catalog {
+        let catalog = zstd::decode_all(&fs::read(version.join("catalog.db.zst")).unwrap()[..]).unwrap();
+        write_file(&scratch.path().join("catalog.db"), catalog);
+    }
+    let rig = Rig::in_directory(scratch).await;
+    put_sources(&rig);
+    for (path, bytes) in read_tree(&version.join("archives")) {
+        rig.put(&format!("archives/{}", path.display()), bytes);
+    }
+    rig
+}
+
+fn expected(version: &Path) -> BTreeMap<String, Expected> {
+    serde_json::from_slice(&fs::read(version.join("expected.json")).unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn archives_of_every_codec_and_level_open_with_no_catalog() {
+    if let Some(name) = std::env::var_os("FREEZE") {
+        freeze(&root().join(name)).await;
+    }
+    for version in versions() {
+        let rig = thaw(&version, false).await;
+        rig.query().rebuild(&in_memory("archives"), false, |_, adopted| assert!(adopted.is_ok())).await.unwrap();
+        assert_eq!(read_back(&rig).await, expected(&version));
+        let archives = rig.stored("archives/").into_values().filter(|bytes| !bytes.is_empty());
+        let blocks = archives.flat_map(|bytes| Manifest::from_tail(&bytes, bytes.len() as u64).unwrap().blocks);
+        assert!(blocks.map(|block| block.codec).collect::<BTreeSet<_>>().is_superset(&[0, 1, 2, 3].into()));
+    }
+}
+
+#[tokio::test]
+async fn a_catalog_opens_whole_and_its_job_in_flight_is_recovered() {
+    for version in versions() {
+        let rig = thaw(&version, true).await;
+        assert_eq!(read_back(&rig).await, expected(&version));
+        let held = rig.catalog.dataset(&"level_3".parse().unwrap()).await.unwrap();
+        assert_eq!((held.hold.as_deref(), held.retain), (Some("a case"), Some(Duration::from_secs(86_400))));
+        assert_eq!(rig.catalog.sources().await.unwrap()[0].config.location, in_memory("logs"));
+        let jobs = rig.catalog.jobs(None, None, 100).await.unwrap();
+        assert_eq!((jobs.len(), jobs[0].status, jobs[1].status), (10, JobStatus::Running, JobStatus::Succeeded));
+        assert_eq!(rig.run(jobs[0].id).await.status, JobStatus::Succeeded);
+        assert_eq!(rig.archived().await, rig.stored("pending/"));
+        assert_eq!(rig.clean().await.leftovers_deleted, 1);
+
+        // A migration that was edited after its release would leave new catalogs unlike old ones.
+        let applied = "SELECT version || HEX(checksum) FROM _sqlx_migrations ORDER BY version";
+        let fresh = thaw(&version, false).await;
+        assert_eq!(rig.backdoor().await.texts(applied).await, fresh.backdoor().await.texts(applied).await);
+    }
+}
+
+#[test]
+fn task_messages_open() {
+    for version in versions() {
+        let read = |name: &str| fs::read(version.join(format!("task-{name}.msgpack"))).unwrap();
+        let input = TaskInput::from_msgpack(&read("input")).unwrap();
+        assert_eq!(
+            input.objects.iter().map(|object| object.meta.key.to_string()).collect::<BTreeSet<_>>(),
+            IN_FLIGHT.map(String::from).into()
+        );
+        assert_eq!((input.destination, input.options.compression_level), (in_memory("archives"), 19));
+        assert_eq!(ExecutionPolicy::from_msgpack(&read("policy")).unwrap().retries, 3);
+        assert_eq!(TaskOutput::from_msgpack(&read("output")).unwrap().uncompressed_bytes, 18);
+    }
+}
