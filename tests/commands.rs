@@ -206,3 +206,19 @@ async fn a_catalog_from_a_newer_logbale_is_refused() {
     cli.backdoor().await.run(add).await;
     cli.run("ls").exited(1).said("written by a newer logbale");
 }
+
+#[test]
+fn completions_know_the_commands_and_each_command_has_an_example() {
+    let cli = Cli::new();
+    for shell in ["bash", "zsh", "fish"] {
+        cli.ok(&format!("completions {shell}")).printed("delete-sources");
+    }
+    let help = cli.ok("--help").stdout;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    assert!(commands.len() > 15);
+    for command in commands.into_iter().filter(|command| !["", "help"].contains(command)) {
+        cli.ok(&format!("{command} --help")).printed("Example");
+    }
+    assert!(!cli.path("home").exists());
+}

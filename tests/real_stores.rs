@@ -10,7 +10,7 @@ use crate::store_contract::{contract, keys};
 use crate::support::PATIENT;
 use crate::support::cli::Cli;
 use crate::support::s3_server::open_store;
-use crate::support::servers::{Server, azure_sas};
+use crate::support::servers::{Server, azure_sas, http_client};
 
 /// Lists and purges several pages of keys, whose order differs between servers.
 async fn lists_and_purges_every_key(store: &dyn Store, cli: &Cli, bucket: &str, stems: usize) {
@@ -65,6 +65,7 @@ async fn does_everything(store: &dyn Store, cli: &Cli, bucket: &str, stems: usiz
 async fn d5_d7_minio_keeps_the_contract() {
     let server = Server::minio().await;
     let (store, cli) = (server.endpoint().open(PATIENT).await, Cli::with_endpoint(server.endpoint()));
+    cli.write("home/logbale.toml", format!("[stores.logs]\nendpoint = '{}'\nordered_listing = true", server.url()));
     does_everything(&*store, &cli, "s3://logs", 1200, " --write-once").await;
 }
 
@@ -138,4 +139,21 @@ async fn azurite_takes_a_sas_which_is_never_stored_or_shown() {
             .contains(signature)
     );
     assert!(!String::from_utf8_lossy(&std::fs::read(cli.path("home/catalog.db")).unwrap()).contains(signature));
+}
+
+#[tokio::test]
+#[ignore = "needs Azurite: run `task test-servers`"]
+async fn d3_a_leased_blob_is_reported_and_the_others_go() {
+    let (server, mut cli) = (Server::azurite().await, Cli::new());
+    cli.env = vec![("AZURE_STORAGE_CONNECTION_STRING", server.azure_connection_string())];
+    let (store, root) = (open_store(server.azure_config(), PATIENT).await, Key::from("in"));
+    for name in ["a", "leased", "z"] {
+        store.put(&root.join(name), "x".into()).await.unwrap();
+    }
+    let url = format!("{}/logs/in/leased?comp=lease&{}", server.azure_config().endpoint.unwrap(), azure_sas());
+    let lease = http_client().put(url).header("x-ms-lease-action", "acquire").header("x-ms-lease-duration", -1);
+    lease.send().await.unwrap().error_for_status().unwrap();
+    cli.run("compress az://logs/in --to az://logs/out --delete-sources --quiet-for 0s").exited(1).said("in/leased");
+    assert_eq!(keys(&*store, &root, &root).await, ["leased"]);
+    assert_eq!(cli.backdoor().await.count("tombstones").await, 1);
 }

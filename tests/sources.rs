@@ -46,6 +46,20 @@ async fn n1_a_full_rescan_finds_late_and_overwritten_keys() {
 }
 
 #[tokio::test]
+async fn n1_a_file_that_is_written_again_with_the_same_size_and_time_is_found() {
+    let cli = Cli::new();
+    cli.write_old("logs/x", "old");
+    cli.ok("sources add logs --rescan-every 1s --batch-age 0s");
+    let (service, modified) =
+        (Service::start(&cli, "").await, cli.path("logs/x").metadata().unwrap().modified().unwrap());
+    service.until_archived("default", 1).await;
+    cli.write("logs/x", "new");
+    std::fs::File::open(cli.path("logs/x")).unwrap().set_modified(modified).unwrap();
+    service.until_archived("default", 2).await;
+    assert_eq!(cli.ok("cat logs/x").stdout, "new");
+}
+
+#[tokio::test]
 async fn n2_scans_that_repeat_or_overlap_a_job_make_one_copy() {
     let rig = Rig::with_logs(3).await;
     let source = add_source(&rig, "default", Schedule { batch_age: AT_ONCE, ..Schedule::default() }).await;

@@ -13,6 +13,7 @@ mod commit;
 mod connection;
 mod datasets;
 mod dialect;
+mod ending;
 mod error;
 mod jobs;
 mod migrate;

@@ -3,6 +3,7 @@
 mod app;
 mod args;
 mod commands;
+mod environment;
 mod output;
 mod problem;
 mod runner;
@@ -21,8 +22,8 @@ use crate::settings::Settings;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let env_file = settings::load_env_file();
-    let args = Args::read().unwrap_or_else(|error| settings::exit_for(error));
+    let env_file = environment::load_env_file();
+    let args = Args::read().unwrap_or_else(|error| environment::exit_for(error));
     output::start_logging(args.global.log_level, matches!(args.command, Command::Serve(_) | Command::Worker));
     // For a search, as for grep, 1 says only that nothing was found.
     let failure = if matches!(args.command, Command::Grep(_) | Command::Search(_)) { 2 } else { 1 };
@@ -30,7 +31,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<ExitCode> {
-    settings::warn_of_unknown_variables();
+    environment::warn_of_unknown_variables();
     let settings = Settings::load(args.global)?;
     // Each request in flight takes a descriptor. If the limit cannot be raised, it is most often enough.
     let most = getrlimit(Resource::Nofile).maximum;

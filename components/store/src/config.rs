@@ -20,7 +20,7 @@ pub struct StoreConfig {
     pub region: Option<String>,
     /// Whether the bucket goes in the path, not the host name. By default it does if there is an endpoint.
     pub path_style: Option<bool>,
-    /// Whether the server lists keys bytewise and honours a start key. By default only AWS and MinIO are taken to.
+    /// Whether the server lists keys bytewise and honours a start key. By default only AWS and GCS are taken to.
     pub ordered_listing: Option<bool>,
     pub access_key_id: Option<SecretString>,
     pub secret_access_key: Option<SecretString>,

@@ -62,7 +62,8 @@ impl S3 {
             return Err(Error::other("the server cut a listing short"));
         }
         let server = server.0.lock().clone();
-        let is_known = self.service == Service::Gcs || ["AmazonS3", "MinIO"].contains(&server.as_str());
+        // MinIO lists in order too, but it reads a whole directory for each start key, so ranges slow it down.
+        let is_known = self.service == Service::Gcs || server == "AmazonS3";
         let ordered = !is_directory_bucket && self.ordered_listing.unwrap_or(is_known);
         Ok((Page { objects: objects_of(&reply)?, next_token, ordered }, server))
     }
