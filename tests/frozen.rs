@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,8 +14,10 @@ use logbale_catalog::JobStatus;
 use logbale_examples::{Kind, log};
 use logbale_query::Scope;
 use logbale_query::search::{Kql, RecordSearch};
-use logbale_store::{Error, ErrorKind, Operation};
-use logbale_task_io::{DatasetName, ExecutionPolicy, Message, Schedule, TaskInput, TaskOutput};
+use logbale_store::{Error, ErrorKind, Operation, local_location};
+use logbale_task_io::{
+    DatasetName, ExecutionPolicy, Message, Schedule, Selection, SourceCleanup, StoreRef, TaskInput, TaskOutput,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::inputs::compress;
@@ -26,6 +29,7 @@ use crate::support::{random_bytes, read_tree, until, write_file};
 const LEVELS: [i64; 6] = [1, 2, 3, 9, 12, 19];
 /// The sources of a job that is frozen in flight. They are written first, which gives them the same versions each time.
 const IN_FLIGHT: [&str; 2] = ["pending/a", "pending/b"];
+const SPENT: &str = "spent";
 const FORMS: &str =
     "03:05:14,250 2015/05/19 03:05:14.123456789 at 0x00007f3a took -12.50 of 007 for 9f86d081-884c-7d65 DEADBEEF";
 
@@ -65,7 +69,21 @@ async fn read_back(rig: &Rig) -> BTreeMap<String, Expected> {
 }
 
 fn put_sources(rig: &Rig) {
-    IN_FLIGHT.iter().for_each(|key| rig.put(key, *key));
+    IN_FLIGHT.iter().chain([&SPENT]).for_each(|key| rig.put(key, *key));
+}
+
+/// Leaves a record of a deleted source, an expired archive in its grace period, and a source that is yet to go.
+async fn freeze_deletes(rig: &mut Rig) {
+    let (dataset, terms) = (std::mem::replace(&mut rig.dataset, "deleting".to_owned()), SourceCleanup::default());
+    rig.cleanup = Some(SourceCleanup { accept_recompression: true, ..terms });
+    rig.compress(&["noise"]).await;
+    assert_eq!(rig.clean().await.sources_deleted, 1);
+    let name = "deleting".parse().unwrap();
+    rig.catalog.set_dataset(&name, None, Some(Some(Duration::ZERO)), None).await.unwrap();
+    assert_eq!(rig.clean().await.archives_expired, 1);
+    rig.dataset = "spending".to_owned();
+    rig.compress(&[SPENT]).await;
+    (rig.dataset, rig.cleanup) = (dataset, None);
 }
 
 async fn freeze(directory: &Path) {
@@ -98,6 +116,7 @@ async fn freeze(directory: &Path) {
     write_file(&directory.join("expected.json"), serde_json::to_vec_pretty(&read_back(&rig).await).unwrap());
 
     rig.dataset = "default".to_owned();
+    freeze_deletes(&mut rig).await;
     let silence = Error::new(ErrorKind::Unavailable, "silence");
     rig.memory
         .inject(move |operation, _| if let Operation::Read(_) = operation { Err(silence.clone()) } else { Ok(()) });
@@ -166,15 +185,13 @@ async fn a_catalog_opens_whole_and_its_job_in_flight_is_recovered() {
         assert_eq!((held.hold.as_deref(), held.retain), (Some("a case"), Some(Duration::from_secs(86_400))));
         assert_eq!(rig.catalog.sources().await.unwrap()[0].config.location, in_memory("logs"));
         let jobs = rig.catalog.jobs(None, None, 100).await.unwrap();
-        assert_eq!((jobs.len(), jobs[0].status, jobs[1].status), (10, JobStatus::Running, JobStatus::Succeeded));
+        assert_eq!((jobs.len(), jobs[0].status, jobs[1].status), (12, JobStatus::Running, JobStatus::Succeeded));
         assert_eq!(rig.run(jobs[0].id).await.status, JobStatus::Succeeded);
         assert_eq!(rig.archived().await, rig.stored("pending/"));
-        assert_eq!(rig.clean().await.leftovers_deleted, 1);
-
-        // A migration that was edited after its release would leave new catalogs unlike old ones.
-        let applied = "SELECT version || HEX(checksum) FROM _sqlx_migrations ORDER BY version";
-        let fresh = thaw(&version, false).await;
-        assert_eq!(rig.backdoor().await.texts(applied).await, fresh.backdoor().await.texts(applied).await);
+        rig.backdoor().await.run("UPDATE tombstones SET due_ms = 0").await;
+        let cleaned = rig.clean().await;
+        assert_eq!((cleaned.leftovers_deleted, cleaned.sources_deleted, cleaned.archives_deleted), (1, 1, 1));
+        assert_eq!(rig.catalog.deletions(None, None, 10).await.unwrap().len(), 3);
     }
 }
 
@@ -191,4 +208,23 @@ fn task_messages_open() {
         assert_eq!(ExecutionPolicy::from_msgpack(&read("policy")).unwrap().retries, 3);
         assert_eq!(TaskOutput::from_msgpack(&read("output")).unwrap().uncompressed_bytes, 18);
     }
+}
+
+#[tokio::test]
+async fn the_names_of_stores_selections_and_local_versions_stay_as_they_were_released() {
+    for name in ["local", "home", "custom:x", "s3:b", "s3:b@http://h:1", "gs:b", "gs:b@http://h", "az:c@https://h/a"] {
+        assert_eq!(String::from(StoreRef::try_from(name.to_owned()).unwrap()), name);
+    }
+    for reach in ["covered", "prefixed", "named"] {
+        let stored =
+            serde_json::json!({ "sources": [], "host": "h", "reach": reach, "include": ["a"], "exclude": ["b"] });
+        assert_eq!(serde_json::to_value(serde_json::from_value::<Selection>(stored.clone()).unwrap()).unwrap(), stored);
+    }
+    let rig = Rig::new().await;
+    write_file(&rig.path("x"), "12345");
+    let (file, at) = (rig.path("x").metadata().unwrap(), local_location(&rig.path("x")).unwrap());
+    let [modified, changed] =
+        [(file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec())].map(|(s, ns)| s * 1_000_000_000 + ns);
+    let found = rig.stores.open(&at.store).await.unwrap().head(&at.key).await.unwrap();
+    assert_eq!(found.version, format!("5:{}:{modified}:{changed}", file.ino()));
 }

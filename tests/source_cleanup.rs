@@ -102,7 +102,8 @@ fn a_source_stays_if_its_archive_does_not_read_back() {
     std::fs::write(&archive, bytes).unwrap();
     cli.run("compress logs --delete-sources").exited(1).said("is damaged").said("its sources are kept");
     std::fs::remove_file(archive).unwrap();
-    cli.run("compress logs --delete-sources").exited(1).said("its sources are kept");
+    cli.run("compress logs --delete-sources").exited(1).said("its sources stay");
+    cli.ok("jobs cancel 3");
     cli.ok("clean");
     assert_eq!(cli.names("logs"), ["x"]);
 }

@@ -92,6 +92,9 @@ impl Block {
         if self.len as usize > MAX_BLOCK_LEN || crc32fast::hash(stored) != self.crc32 {
             return Err(Damage::Block);
         }
+        if ![STORED, ZSTD, LOG, MIXED_LOG].contains(&self.codec) {
+            return Err(Damage::Codec(self.codec));
+        }
         let mut plain = Vec::new();
         let mut keep = |part: &[u8]| {
             plain.reserve_exact(self.len as usize - plain.len());
@@ -146,6 +149,12 @@ impl Texture {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_codec_from_a_later_version_is_not_taken_for_damage() {
+        let PackedBlock { block, stored } = PackedBlock::new(b"x", 3, false);
+        assert_eq!(Block { codec: 200, ..block }.decode(&stored), Err(Damage::Codec(200)));
+    }
 
     #[test]
     fn a_block_that_does_not_give_back_its_bytes_is_refused() {

@@ -7,6 +7,8 @@ pub enum Damage {
     Footer,
     #[error("it has format version {0}, which is newer than this logbale or is damage")]
     Version(u16),
+    #[error("it has a block of codec {0}, which is newer than this logbale; upgrade logbale")]
+    Codec(u8),
     #[error("its manifest is damaged")]
     Manifest,
     #[error("one of its blocks is damaged")]

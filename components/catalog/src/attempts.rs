@@ -220,7 +220,7 @@ impl Catalog {
 
 impl Tx {
     /// Turns an object's failure into a warning if the dataset has a later version of it, as when a
-    /// log changes between a crash and the run that resumes.
+    /// log changes between a crash and the run that resumes. One that could not be looked at has no time, and no excuse.
     async fn excuse_superseded(&mut self, job: Job, dataset: i64) -> Result<Job> {
         const WARNING: &str = "it changed before it was read, and its later version is archived";
         if job.totals.objects_failed == 0 {
@@ -229,7 +229,8 @@ impl Tx {
         let excuse = "UPDATE job_notes SET failed = 0, message = ? WHERE job_id = ? AND failed = 1 AND EXISTS (
             SELECT 1 FROM objects o CROSS JOIN objects later CROSS JOIN placements p
             WHERE o.id = job_notes.object_id AND later.store_id = o.store_id AND later.object_key = o.object_key
-                AND later.id > o.id AND p.dataset_id = ? AND p.object_id = later.id AND p.archive_id <> 0)";
+                AND later.id > o.id AND o.modified_ns <> 0 AND later.modified_ns >= o.modified_ns
+                AND p.dataset_id = ? AND p.object_id = later.id AND p.archive_id <> 0)";
         let excused = self.run(sql!(excuse, WARNING, job.id, dataset)).await?;
         let forget = "DELETE FROM job_objects WHERE job_id = ? AND object_id IN (SELECT object_id FROM job_notes WHERE job_id = ? AND message = ?)";
         self.run(sql!(forget, job.id, job.id, WARNING)).await?;

@@ -149,6 +149,13 @@ impl Catalog {
         self.shared.dialect != Dialect::Sqlite
     }
 
+    /// A random name that the catalog keeps for good.
+    pub async fn identity(&self) -> Result<String> {
+        let new = uuid::Uuid::new_v4().simple().to_string();
+        self.write(|| sql!("UPDATE counters SET catalog_name = ? WHERE catalog_name IS NULL", new.as_str())).await?;
+        Ok(self.read(|| sql!("SELECT catalog_name FROM counters"), Row::get).await?.pop().unwrap_or_default())
+    }
+
     /// The database's clock, in milliseconds since 1970.
     pub async fn now_ms(&self) -> Result<i64> {
         Ok(self.number(|| sql!("SELECT <now>")).await?.unwrap_or(0))

@@ -7,7 +7,7 @@ pub enum Dialect {
     MySql,
 }
 
-/// Each marker, as SQLite, PostgreSQL and MySQL spell it. Text compares bytewise on all three.
+/// Each marker, as SQLite, PostgreSQL and MySQL spell it. Text compares bytewise on all three, but MySQL ignores trailing spaces.
 const MARKERS: &[(&str, [&str; 3])] = &[
     (
         "<now>",
@@ -88,4 +88,12 @@ impl Dialect {
         let numbered = parts.zip(1..).fold(first, |text, (part, number)| text + "$" + &number.to_string() + part);
         numbered + if text.contains("<insert unless present>") { " ON CONFLICT DO NOTHING" } else { "" }
     }
+}
+
+#[test]
+fn the_first_migration_is_spelled_as_it_was_released() {
+    let template = include_str!("../../../migrations/0001_catalog.sql");
+    let sums = [Dialect::Sqlite, Dialect::Postgres, Dialect::MySql]
+        .map(|dialect| crc32fast::hash(dialect.spell(template).as_bytes()));
+    assert_eq!(sums, [3_138_629_508, 3_545_330_607, 504_072_948]);
 }

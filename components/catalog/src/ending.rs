@@ -77,11 +77,12 @@ impl Tx {
             ))
             .await?;
         self.run(sql!(
-            "UPDATE jobs SET status = ?, message = ?, objects_skipped = ?, objects_expired = ?, owner = NULL, finished_ms = <now> WHERE id = ? AND status = ?",
+            "UPDATE jobs SET status = ?, message = ?, objects_skipped = ?, objects_expired = ?,
+                owner = NULL, finished_ms = <now> WHERE id = ? AND status = ?",
             status.as_str(),
             message.map(storable),
             archived.saturating_sub(job.totals.objects_archived + expired),
-expired,
+            expired,
             job.id,
             job.status.as_str()
         ))

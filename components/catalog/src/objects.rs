@@ -37,6 +37,7 @@ pub(crate) fn read_job_object(row: &mut Row) -> Result<JobObject> {
 
 /// Orders objects by the first two words of their file names that hold no digit, then as listed.
 /// So `api-0412.log` of every host and day come together, which is what compresses well.
+/// Stored rows are found again by it, so it is part of the catalog's format.
 pub(crate) fn sort_key(key: &Key, id: ObjectId) -> i64 {
     let words = key.file_name().split(|byte| !byte.is_ascii_alphanumeric());
     let mut hasher = crc32fast::Hasher::new();
@@ -164,4 +165,9 @@ impl Tx {
         }
         Ok(ids)
     }
+}
+
+#[test]
+fn sort_keys_stay_as_they_were_released() {
+    assert_eq!(sort_key(&"host-7/api-0412.access.log".into(), ObjectId(14)), 6_080_503_261_008_232_462);
 }

@@ -193,10 +193,10 @@ impl Tx {
         Ok(())
     }
 
-    /// One that comes back counts as unmarked, since it may have expired before it had its marker.
+    /// One that comes back counts as unmarked, since its marker may be gone. With no living owner, the cleaner marks it.
     async fn set_expired(&mut self, archive: i64, expired: bool) -> Result<()> {
         self.run(sql!(
-            "UPDATE archives SET state = ? WHERE id = ?",
+            "UPDATE archives SET state = ?, owner = '00000000-0000-0000-0000-000000000000' WHERE id = ?",
             if expired { "expired" } else { "published" },
             archive
         ))

@@ -77,13 +77,6 @@ impl Catalog {
         Ok(bounds.into_iter().flatten().next().map(|(first, last)| first as u32..last as u32 + 1))
     }
 
-    /// A random name that the catalog keeps for good.
-    pub async fn identity(&self) -> Result<String> {
-        let new = uuid::Uuid::new_v4().simple().to_string();
-        self.write(|| sql!("UPDATE counters SET catalog_name = ? WHERE catalog_name IS NULL", new.as_str())).await?;
-        Ok(self.read(|| sql!("SELECT catalog_name FROM counters"), Row::get).await?.pop().unwrap_or_default())
-    }
-
     pub async fn set_runner_task_failures(&self, id: &RunnerJobId, index: u32, failures: u32) -> Result<()> {
         self.transact(|mut tx| async {
             let set =

@@ -29,7 +29,8 @@ pub struct Tombstone {
     pub key: Key,
     pub reason: String,
     pub size: u64,
-    /// These three are a source's.
+    /// These four are a source's.
+    pub job: JobId,
     pub object: ObjectId,
     pub archive: i64,
     pub write_once: bool,
@@ -84,7 +85,7 @@ impl Catalog {
 
     /// Up to `limit` of a queue's tombstones whose ids are above `after`, and that are due and not held.
     pub async fn due_tombstones(&self, queue: &Queue, after: i64, limit: usize) -> Result<Vec<Tombstone>> {
-        let select = "SELECT id, object_key, reason, size, object_id, archive_id, write_once FROM tombstones
+        let select = "SELECT id, object_key, reason, size, job_id, object_id, archive_id, write_once FROM tombstones
             WHERE store_id = (SELECT id FROM stores WHERE name = ?) AND kind = ? AND id > ?";
         let select =
             || due(sql!(select, &queue.store, queue.kind.as_str(), after)).and("ORDER BY id LIMIT ?", [limit.into()]);
@@ -95,6 +96,7 @@ impl Catalog {
                 key,
                 reason,
                 size,
+                job: JobId(row.get()?),
                 object: ObjectId(row.get()?),
                 archive: row.get()?,
                 write_once: row.flag()?,
@@ -114,9 +116,13 @@ impl Catalog {
                 WHERE p.dataset_id = tombstones.dataset_id AND p.object_id = tombstones.object_id
                     AND p.archive_id = tombstones.archive_id";
             tx.run(sql!(void).and(IS_KEPT, []).and(") AND id IN", []).list(ids(batch))).await?;
-            tx.run(due(sql!("UPDATE tombstones SET sent = 1 WHERE id IN").list(ids(batch)))).await?;
-            let authorised =
-                tx.all(due(sql!("SELECT id FROM tombstones WHERE id IN").list(ids(batch))), Row::get).await?;
+            let select = due(sql!("SELECT id FROM tombstones WHERE id IN").list(ids(batch)));
+            let unheld = "AND NOT EXISTS (SELECT 1 FROM datasets d CROSS JOIN placements p
+                WHERE d.hold_reason IS NOT NULL AND p.dataset_id = d.id AND p.object_id = tombstones.object_id)";
+            let authorised: Vec<i64> = tx.all(select.and(unheld, []), Row::get).await?;
+            if !authorised.is_empty() {
+                tx.run(sql!("UPDATE tombstones SET sent = 1 WHERE id IN").list(authorised.iter().copied())).await?;
+            }
             tx.commit(authorised.into_iter().collect())
         })
         .await

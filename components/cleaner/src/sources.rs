@@ -71,7 +71,7 @@ impl Cleaner {
             return Ok(Some(Vec::new()));
         }
         let read = async {
-            self.stored_size(&archive, report).await.map_err(|error| error.message)?;
+            self.stored_size(&archive, report).await.map_err(|error| error.message)?.ok_or("it is not there")?;
             let verify =
                 self.query.verify_archive(archive, objects.iter().map(|object| object.ordinal).collect(), false);
             tokio::time::timeout(limit, verify).await.map_err(|_| "its store is too slow".to_owned())
@@ -117,7 +117,14 @@ impl Cleaner {
         batch: &[Tombstone],
         report: &Mutex<Report>,
     ) -> Result<Vec<Verdict>> {
-        let objects = self.catalog.condemned_objects(batch).await?;
+        let (objects, mut elsewhere) = (self.catalog.condemned_objects(batch).await?, HashSet::new());
+        for job in batch.iter().map(|tombstone| tombstone.job).collect::<HashSet<_>>() {
+            let host = self.catalog.job(job).await?.config.selection().and_then(|selection| selection.host.clone());
+            // The cleaner on that machine takes them.
+            if self.query.stores.open_on(name, host.as_deref()).await.is_err() {
+                elsewhere.insert(job);
+            }
+        }
         let (needed, doubts) = (self.needed(&objects).await?, self.doubts(batch, report).await?);
         let objects: HashMap<_, _> = objects.iter().map(|object| ((object.id, object.archive), object)).collect();
         let guarded = match batch.iter().find(|tombstone| !tombstone.write_once) {
@@ -130,6 +137,7 @@ impl Cleaner {
         for tombstone in batch {
             let object = objects.get(&(tombstone.object, tombstone.archive));
             verdicts.push(match (object, &guarded) {
+                _ if elsewhere.contains(&tombstone.job) => Verdict::Wait,
                 // The dataset no longer holds it, so the tombstone is void.
                 (None, _) => Verdict::Settled(Deletion::Changed),
                 (Some(object), _) if doubts.contains_key(&object.archive) => {

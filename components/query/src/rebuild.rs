@@ -14,7 +14,7 @@ const ARCHIVES_AHEAD: usize = 16;
 impl Query {
     /// Takes the archives under `root` into the catalog, and reports on each.
     ///
-    /// Marked archives go first, oldest first. So an unmarked one, which was perhaps never
+    /// Marked archives go first, oldest first by their names, which a copy keeps. So an unmarked one, which was perhaps never
     /// published, gives only the objects that are held nowhere else.
     ///
     /// An archive that the catalog has elsewhere is recorded here if it is no longer there, or if it is said to have `moved`.
@@ -52,7 +52,7 @@ impl Query {
             .into_iter()
             .map(|(name, meta)| (markers.remove(&meta.key.with_suffix(ArchiveName::MARKER_SUFFIX)), name, meta))
             .collect();
-        archives.sort_by_key(|(marked, _, meta)| (!marked, meta.modified_ns));
+        archives.sort_by_key(|(marked, name, _)| (!marked, *name));
         for marker in markers {
             let marker = Location::new(&root.store, &marker);
             report(&marker, Err(Error::LoneMarker(marker.clone())));

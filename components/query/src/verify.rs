@@ -44,7 +44,7 @@ impl Verified {
     /// The ordinals of the affected objects that are gone from the archive, and not just out of reach.
     pub fn lost(&self) -> Vec<usize> {
         let is_lost = |error: &Error| match error {
-            Error::Damaged { damage, .. } => !matches!(damage, Damage::Version(_)),
+            Error::Damaged { damage, .. } => !matches!(damage, Damage::Version(_) | Damage::Codec(_)),
             Error::Unreadable { error, .. } => error.kind == ErrorKind::NotFound,
             _ => false,
         };

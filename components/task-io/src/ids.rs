@@ -57,7 +57,7 @@ id!(
     RunnerJobId(String)
 );
 id!(
-    /// An archive's random name.
+    /// An archive's name: the time that it was made, and then random bits.
     ArchiveName(Uuid),
     Copy
 );
@@ -74,7 +74,9 @@ impl ArchiveName {
     const SUFFIX: &str = ".bale";
 
     pub fn random() -> Self {
-        Self(Uuid::new_v4())
+        let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let [random @ .., _, _, _, _, _, _] = Uuid::new_v4().into_bytes();
+        Self(uuid::Builder::from_unix_timestamp_millis(now, &random).into_uuid())
     }
 
     pub fn file_name(self) -> String {

@@ -7,7 +7,7 @@ use axum::extract::rejection::BytesRejection;
 use axum::http::{HeaderMap, StatusCode};
 use logbale_catalog::NewJob;
 use logbale_ingest::{JobFile, Named, Request};
-use logbale_task_io::{JobId, Key, Location, ObjectId, Reach, Selection};
+use logbale_task_io::{JobId, Location, ObjectId, Reach, Selection, StoreRef};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -75,13 +75,12 @@ impl Service {
     async fn job_of(&self, request: &Request, named: Option<Named>) -> Result<NewJob> {
         match (&named, request.sources()) {
             (Some(Named::Keys(keys)), [source]) => {
-                keys.iter()
-                    .try_for_each(|key| self.allowed.require(&Location::new(&source.store, key), Reach::Named))?;
-                self.require_no_symlinks(source, keys).await?;
+                self.require_objects(keys.iter().map(|key| Location::new(&source.store, key)).collect()).await?;
             }
             (Some(Named::Ids { ids, .. }), _) => {
                 for object in self.query.catalog.objects_by_id(ids).await? {
-                    self.allowed.require(&Location::new(&object.store, &object.meta.key), Reach::Named)?;
+                    let allowed = self.allowed.require(&Location::new(&object.store, &object.meta.key), Reach::Named);
+                    allowed.map_err(|_| forbidden(format_args!("the object {}", object.id), "allow"))?;
                 }
             }
             (_, sources) => {
@@ -93,10 +92,12 @@ impl Service {
     }
 
     /// Through a symlink, a local key may lead out of what is allowed, or to logbale's own files.
-    async fn require_no_symlinks(&self, source: &Location, keys: &[Key]) -> Result<()> {
-        let directories = keys.iter().filter(|_| source.store == logbale_task_io::StoreRef::Local).map(Key::directory);
+    async fn require_objects(&self, objects: Vec<Location>) -> Result<()> {
+        objects.iter().try_for_each(|object| self.allowed.require(object, Reach::Named))?;
+        let directories =
+            objects.iter().filter(|object| object.store == StoreRef::Local).map(|object| object.key.directory());
         for directory in directories.collect::<std::collections::BTreeSet<_>>() {
-            let given = Location::new(&source.store, &directory);
+            let given = Location::new(&StoreRef::Local, &directory);
             if self.locate(&format!("/{}", String::from_utf8_lossy(&directory))).await? != given {
                 return Err(forbidden(format_args!("the symlink on the way to {given}"), "allow"));
             }
@@ -116,14 +117,14 @@ impl Service {
         }
         if reach != Reach::Named {
             sources.iter().try_for_each(|source| self.allowed.require(source, reach))?;
-            return Ok(new);
         }
         let (listed, mut after) =
             (self.ingest.listed_origin(Some(id)).await?.map_or(id, |job| job.id), Default::default());
         while let page @ [.., (last, _)] = &catalog.unarchived_objects(listed, after).await?[..] {
-            page.iter().try_for_each(|(object, _)| {
-                self.allowed.require(&Location::new(&object.store, &object.meta.key), reach)
-            })?;
+            self.require_objects(
+                page.iter().map(|(object, _)| Location::new(&object.store, &object.meta.key)).collect(),
+            )
+            .await?;
             after = last.position;
         }
         Ok(new)

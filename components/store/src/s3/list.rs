@@ -79,11 +79,11 @@ impl Pager for S3 {
                 .await?;
             let listed: HashSet<_> = page.objects.iter().map(|object| &object.key).collect();
             let new: Vec<_> = more.objects.into_iter().filter(|object| !listed.contains(&object.key)).collect();
+            page.next_token = more.next_token;
             if new.is_empty() {
                 break;
             }
             page.objects.extend(new);
-            page.next_token = more.next_token;
         }
         Ok(page)
     }
