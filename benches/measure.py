@@ -177,7 +177,8 @@ def files(directory: Path) -> list[Path]:
 
 
 def size(directory: Path) -> int:
-    return sum(path.stat().st_size for path in files(directory))
+    # It keeps no list of the files, since a child's peak memory counts from its parent's.
+    return sum(Path(parent, name).stat().st_size for parent, _, names in os.walk(directory) for name in names)
 
 
 def mean(values: Iterable[float]) -> float:
