@@ -1,6 +1,7 @@
 //! Finds the rate of deletes that a store will bear: quickly up until it first throttles, and then gently.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,6 +12,10 @@ const LEAST_RATE: f64 = 250.0;
 const MOST_RATE: f64 = 1e7;
 /// Before any throttling, the rate grows by this many keys a second for each key that is confirmed.
 const OPENING_GAIN: f64 = 4.0;
+/// The share of the rate that one cut leaves. A batch is so large that its refusal overstates the excess.
+const KEPT_SHARE: RangeInclusive<f64> = 0.75..=0.95;
+/// After a cut, the share by which the rate grows each second, for each second that it has held.
+const PROBING_GAIN: f64 = 0.02;
 /// The rate in use is measured over this long.
 const WINDOW: Duration = Duration::from_secs(1);
 
@@ -47,7 +52,7 @@ impl Pace {
             Some((at, _)) if sent < *at => {}
             _ if throttled > 0 => {
                 let in_use = self.recent.iter().map(|(_, keys)| *keys as f64).sum::<f64>() / WINDOW.as_secs_f64();
-                let share = (1.0 - throttled as f64 / keys as f64).clamp(0.6, 0.95);
+                let share = (1.0 - throttled as f64 / keys as f64).clamp(*KEPT_SHARE.start(), *KEPT_SHARE.end());
                 self.rate = (self.rate.min(1.25 * in_use) * share).max(LEAST_RATE);
                 self.cut = Some((Instant::now(), 0.0));
             }
@@ -56,7 +61,7 @@ impl Pace {
             Some((_, held)) => {
                 let seconds = keys as f64 / self.rate;
                 *held += seconds;
-                self.rate = (self.rate * (1.0 + seconds * 0.03 * held.min(20.0))).min(MOST_RATE);
+                self.rate = (self.rate * (1.0 + seconds * PROBING_GAIN * held.min(20.0))).min(MOST_RATE);
             }
         }
     }
