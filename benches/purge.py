@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import os
 import subprocess
 import tempfile
 import time
@@ -128,8 +127,6 @@ def minio(args: argparse.Namespace, scratch: Path) -> Rows:
     data.rename(template)
     for tool in args.tools:
         subprocess.run(["cp", "-al", template, data], check=True)
-        # Otherwise the first tool would share the disk with the writing back of the upload.
-        os.sync()
         with minio_server(data) as port:
             url = f"http://127.0.0.1:{port}"
             seconds[tool] = timed(command(args, tool, url, deletes=True)).seconds
