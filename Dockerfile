@@ -1,9 +1,9 @@
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-trixie AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked
 
-FROM debian:bookworm-slim
+FROM debian:trixie-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl tzdata \
     && rm -rf /var/lib/apt/lists/* \

@@ -16,7 +16,7 @@ tasks:
       - ruff format --check benches
       - ruff check benches
       - mypy --strict benches
-      - tsc --allowJs --checkJs --noEmit --strict --target es2023 --module es2022 components/server/page/*.js
+      - tsc --allowJs --checkJs --noEmit --strict --target es2025 --module es2022 components/server/page/*.js
       - biome ci --indent-style=space --line-width=120 components/server/page
       - MINIO_ROOT_USER=dummy MINIO_ROOT_PASSWORD=dummy POSTGRES_PASSWORD=dummy LOGBALE_TOKEN=dummy docker-compose config --quiet
 

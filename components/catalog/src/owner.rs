@@ -43,7 +43,7 @@ impl From<Owner> for Arg {
 /// Each proof of life is taken when first needed, so that reading a catalog writes nothing.
 enum Life {
     Locks { directory: PathBuf, lock: OnceCell<File> },
-    Leases { lease: Duration, renewer: OnceCell<AbortOnDropHandle<()>> },
+    Leases { lease: Duration, renewer: OnceCell<AbortOnDropHandle<!>> },
 }
 
 pub struct Owners {
@@ -89,7 +89,7 @@ async fn renew(shared: &Shared, owner: Owner, lease: Duration) -> Result<()> {
     Ok(())
 }
 
-async fn keep_renewing(shared: Arc<Shared>, owner: Owner, lease: Duration) {
+async fn keep_renewing(shared: Arc<Shared>, owner: Owner, lease: Duration) -> ! {
     loop {
         tokio::time::sleep(lease / RENEWALS_PER_LEASE).await;
         // A refusal here is one for the other statements too, which report it.

@@ -103,7 +103,7 @@ impl Cleaner {
 
     /// Runs a cycle every `interval`, and sooner when there is work. Cycles that are throttled or fail, and drain
     /// nothing, come further and further apart.
-    pub async fn serve(&self, interval: Duration) -> Result<()> {
+    pub async fn serve(&self, interval: Duration) -> Result<!> {
         let mut next_wait = FRUITLESS.waits();
         loop {
             let report = Mutex::default();

@@ -39,7 +39,7 @@ impl Ingest {
     }
 
     /// Ends only if the catalog refuses something.
-    pub async fn watch_sources(&self) -> Result<()> {
+    pub async fn watch_sources(&self) -> Result<!> {
         let mut running = HashMap::<Chore, AbortOnDropHandle<()>>::new();
         loop {
             // Before the sources are read, so that a scan that ends meanwhile is not taken to be due still.

@@ -157,7 +157,7 @@ impl Extract {
             progress(part.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64));
             // A writer that has failed takes no more, and reports why.
             let _ = sender.send(part).await;
-            current = Some(sender).filter(|_| !last);
+            current = (!last).then_some(sender);
         }
         while let Some(written) = writers.join_next().await {
             report(joined(async { written }).await);

@@ -74,9 +74,7 @@ impl ArchiveName {
     const SUFFIX: &str = ".bale";
 
     pub fn random() -> Self {
-        let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let [random @ .., _, _, _, _, _, _] = Uuid::new_v4().into_bytes();
-        Self(uuid::Builder::from_unix_timestamp_millis(now, &random).into_uuid())
+        Self(Uuid::now_v7())
     }
 
     pub fn file_name(self) -> String {

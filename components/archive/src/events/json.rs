@@ -36,7 +36,7 @@ pub fn container_end(text: &[u8], start: usize, may_cross: impl Fn(usize) -> boo
         let mut escaped = u64::from(std::mem::take(&mut escapes_next));
         let mut backslashes = find(0, b'\\') & !escaped;
         while backslashes != 0 {
-            let first = backslashes & backslashes.wrapping_neg();
+            let first = backslashes.isolate_lowest_one();
             (escaped, escapes_next) = (escaped | first << 1, first >> 63 == 1);
             backslashes &= !(first | first << 1);
         }

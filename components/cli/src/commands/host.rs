@@ -61,7 +61,7 @@ impl<'a> Host<'a> {
         };
         let ended = tokio::select! {
             ended = work => Ok(ended),
-            failure = self.show_progress(&before) => Ok(failure),
+            Err(failure) = self.show_progress(&before) => Ok(Err(failure)),
             signalled = stop.signalled() => Err(signalled),
         };
         let stopped = || hinted(format!("job {id} was stopped"), "run the same command again to resume it");
@@ -86,7 +86,7 @@ impl<'a> Host<'a> {
             () = async {}, if signalled.is_some() => signalled,
             signalled = stop.signalled() => Some(signalled),
             drained = cleaner.run_until_drained(Chores::Sources, self.app.settings.give_up_after, &report) => drained.map(|()| None)?,
-            () = show_deletes(&report) => None,
+            never = show_deletes(&report) => never,
         };
         match signalled {
             None => {
@@ -110,8 +110,7 @@ impl<'a> Host<'a> {
         Ok(job)
     }
 
-    /// Ends only if the catalog fails.
-    async fn show_progress(&self, before: &Job) -> Result<Job> {
+    async fn show_progress(&self, before: &Job) -> Result<!> {
         let bar = progress_bar();
         if bar.is_hidden() {
             return std::future::pending().await;
@@ -167,8 +166,7 @@ impl<'a> Host<'a> {
     }
 }
 
-/// Never ends.
-async fn show_deletes(report: &Mutex<Report>) {
+async fn show_deletes(report: &Mutex<Report>) -> ! {
     let bar = spinner();
     loop {
         let deleted = report.lock().sources_deleted;

@@ -52,7 +52,8 @@ pub async fn run(app: &App, command: Jobs) -> Result<ExitCode> {
                 deletes => tell(format_args!("note: the deletes of {} are cancelled", count(deletes, "source"))),
             }
             host.tidy().await;
-            summary::print(app, &job, None, None, format).await?;
+            // The summary's exit code is the job's, and a cancel that took hold has succeeded.
+            let _ = summary::print(app, &job, None, None, format).await?;
         }
         Jobs::Retry(OneJob { id: old, format }) => {
             let host = Host::new(app, catalog).await?;

@@ -84,8 +84,7 @@ fn announce(args: &args::Purge, scope: &Location) {
     tell(format_args!("endpoint  {endpoint}\nscope     {what}\nmode      {mode}"));
 }
 
-/// Never ends.
-async fn show_progress(args: &args::Purge, progress: &PurgeProgress, started: Instant) {
+async fn show_progress(args: &args::Purge, progress: &PurgeProgress, started: Instant) -> ! {
     let (bar, mut said) = (spinner(), started);
     loop {
         tokio::time::sleep(PROGRESS_INTERVAL).await;
@@ -146,7 +145,7 @@ pub async fn run(app: &App, args: args::Purge) -> Result<ExitCode> {
         listed = work => listed.map_err(|error| anyhow::anyhow!("cannot list {}: {error}", purge.scope)),
         cause = app.outages.lasting(app.settings.give_up_after) => Err(hinted(cause, "check the service, then run the same command again")),
         () = stopped => Ok(()),
-        () = show_progress(&args, &progress, started), if args.progress => Ok(()),
+        never = show_progress(&args, &progress, started), if args.progress => never,
     };
     written?;
     let summarised = summarise(&args, &progress, started.elapsed(), &mut out);

@@ -30,7 +30,7 @@ const CLEAN_EVERY: Duration = Duration::from_secs(60);
 const RESTART_WAIT: Duration = Duration::from_secs(5);
 
 /// Starts `duty` again whenever it fails, as when the catalog's disk is full, until it ends well.
-async fn keep_up<E: Display, F: Future<Output = Result<(), E>>>(name: &str, duty: impl Fn() -> F) {
+async fn keep_up<T, E: Display, F: Future<Output = Result<T, E>>>(name: &str, duty: impl Fn() -> F) {
     while let Err(error) = duty().await {
         tracing::error!("{name} will start again: {error}");
         tokio::time::sleep(RESTART_WAIT).await;

@@ -101,7 +101,7 @@ impl Level {
         {
             self.run = unread.by_ref().take(SORTED_RUN).collect::<io::Result<_>>()?;
             self.run.sort_by_cached_key(|entry| std::cmp::Reverse(entry.file_name()));
-            self.unread = Some(unread).filter(|_| self.run.len() == SORTED_RUN);
+            self.unread = (self.run.len() == SORTED_RUN).then_some(unread);
         }
         Ok(self.run.pop())
     }
