@@ -3,7 +3,7 @@ x-logbale: &logbale
   build: .
   restart: unless-stopped
   depends_on:
-    minio: { condition: service_healthy }
+    s3: { condition: service_healthy }
     postgres: { condition: service_healthy }
     temporal: { condition: service_healthy }
   environment:
@@ -12,9 +12,9 @@ x-logbale: &logbale
     LOGBALE_RUNNER: temporal://temporal:7233
     LOGBALE_TO: s3://logs/archives
     LOGBALE_TOKEN: ${LOGBALE_TOKEN:?choose a token of 16 or more characters}
-    AWS_ENDPOINT_URL: http://minio:9000
-    AWS_ACCESS_KEY_ID: ${MINIO_ROOT_USER:?choose a user name}
-    AWS_SECRET_ACCESS_KEY: ${MINIO_ROOT_PASSWORD:?choose a password}
+    AWS_ENDPOINT_URL: http://s3:8333
+    AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?choose a user name}
+    AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?choose a password}
     AWS_EC2_METADATA_DISABLED: "true"
 
 x-often: &often
@@ -41,38 +41,37 @@ services:
       <<: *often
       test: ["CMD", "logbale", "jobs", "list", "--limit", "1", "--give-up-after", "3s"]
 
-  minio:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
-    entrypoint: ["sh", "-c", "mkdir -p /data/logs && exec minio server /data"]
+  s3:
+    image: chrislusf/seaweedfs:4.55
+    command: ["mini", "-dir=/data", "-master.telemetry=false"]
     environment:
-      MINIO_ROOT_USER: ${MINIO_ROOT_USER:?choose a user name}
-      MINIO_ROOT_PASSWORD: ${MINIO_ROOT_PASSWORD:?choose a password}
-      MINIO_BROWSER: "off"
-      MINIO_UPDATE: "off"
+      AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?choose a user name}
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?choose a password}
+      S3_BUCKET: logs
     ports:
-      - 127.0.0.1:9000:9000
+      - 127.0.0.1:9000:8333
     volumes:
-      - minio:/data
+      - s3:/data
     healthcheck:
       <<: *often
-      test: ["CMD", "mc", "ready", "local"]
+      test: ["CMD", "wget", "-q", "-O", "/dev/null", "http://127.0.0.1:8333/healthz"]
 
   postgres:
-    image: postgres:17
+    image: postgres:19
     environment:
       POSTGRES_USER: logbale
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password}
     ports:
       - 127.0.0.1:5432:5432
     volumes:
-      - postgres:/var/lib/postgresql/data
+      - postgres:/var/lib/postgresql
     healthcheck:
       <<: *often
       test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "logbale"]
 
   # The development server, with its state in memory. Jobs outlive it, since their tasks are in the catalog.
   temporal:
-    image: temporalio/temporal:1.4.1
+    image: temporalio/temporal:1.10.1
     command: ["server", "start-dev", "--ip", "0.0.0.0"]
     environment:
       TEMPORAL_VERSION_CHECK_DISABLED: "1"
@@ -84,5 +83,5 @@ services:
       test: ["CMD", "temporal", "operator", "cluster", "health"]
 
 volumes:
-  minio:
+  s3:
   postgres:

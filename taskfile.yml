@@ -18,7 +18,7 @@ tasks:
       - mypy --strict benches
       - tsc --allowJs --checkJs --noEmit --strict --target es2025 --module es2022 components/server/page/*.js
       - biome ci --indent-style=space --line-width=120 components/server/page
-      - MINIO_ROOT_USER=dummy MINIO_ROOT_PASSWORD=dummy POSTGRES_PASSWORD=dummy LOGBALE_TOKEN=dummy docker-compose config --quiet
+      - S3_ACCESS_KEY=dummy S3_SECRET_KEY=dummy POSTGRES_PASSWORD=dummy LOGBALE_TOKEN=dummy docker-compose config --quiet
 
   test:
     desc: Run the tests that need no server

@@ -217,8 +217,11 @@ async fn searches_past_the_limit_are_refused_until_a_caller_leaves() {
         async || service.request(Method::GET, "datasets/default/search?q=line&syntax=text").send().await.unwrap();
     let unread = start().await;
     assert_eq!((unread.status().as_u16(), start().await.status().as_u16()), (200, 429));
-    drop(unread);
-    crate::support::until("its place is free", async || start().await.status() == 200).await;
+    let leave = async {
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        drop(unread);
+    };
+    assert_eq!(tokio::join!(start(), leave).0.status(), 200, "a search that finds no place queues for one");
 }
 
 #[tokio::test]

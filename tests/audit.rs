@@ -173,3 +173,33 @@ fn rebuild_goes_on_past_a_damaged_archive_and_follows_archives_that_moved() {
     assert_eq!(cli.run("rebuild s3://logs/moved --json").exited(1).said("is damaged").json()["archives_moved"], 2);
     assert_eq!(cli.run("verify --json").exited(1).json_lines().pop().unwrap()["objects_affected"], 3);
 }
+
+/// Makes `change` to an archive's manifest, with the same length and a right checksum.
+fn rewrite_manifest(path: &std::path::Path, change: (&[u8], &[u8])) {
+    let mut bytes = std::fs::read(path).unwrap();
+    let summed = bytes.len() - 10;
+    let start = summed - 4 - u32::from_le_bytes(bytes[summed - 4..summed].try_into().unwrap()) as usize;
+    let at = bytes[..summed].windows(change.0.len()).rposition(|window| window == change.0).unwrap();
+    bytes[at..at + change.1.len()].copy_from_slice(change.1);
+    let sum = crc32fast::hash(&bytes[start..summed]).to_le_bytes();
+    bytes[summed..summed + 4].copy_from_slice(&sum);
+    std::fs::write(path, bytes).unwrap();
+}
+
+#[test]
+fn j17_an_archive_from_a_newer_logbale_is_no_damage_and_nothing_is_forgotten_for_it() {
+    // The codec of the object table, what a block starts at, and a kind of store.
+    for change in [(&b"\xa5codec"[..], &b"\xa5codec\x63"[..]), (b"\xa6object", b"\xa6column"), (b"local", b"novel")] {
+        let cli = Cli::new();
+        cli.write_old("logs/x", "line\n");
+        cli.ok("compress logs --to out");
+        rewrite_manifest(&cli.path("out/default").join(&cli.names("out/default")[0]), change);
+        for (command, code) in
+            [("verify --forget-lost", 1), ("grep line", 2), ("rebuild out", 1), ("compress logs --delete-sources", 1)]
+        {
+            let ran = cli.run(command).exited(code).said("was written by a newer logbale");
+            assert!(["damaged", "backup", "forgotten"].iter().all(|word| !ran.stderr.contains(word)), "{ran:?}");
+        }
+        assert_eq!((cli.ok("ls").stdout.lines().count(), cli.names("logs").len()), (1, 1));
+    }
+}

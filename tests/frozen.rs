@@ -168,9 +168,10 @@ async fn archives_of_every_codec_and_level_open_with_no_catalog() {
     }
     for version in versions() {
         let rig = thaw(&version, false).await;
-        rig.query().rebuild(&in_memory("archives"), false, |_, adopted| assert!(adopted.is_ok())).await.unwrap();
+        let rebuilt = rig.query().rebuild(&in_memory("archives"), false, |_, adopted| assert!(adopted.is_ok())).await;
+        assert_eq!(rebuilt.unwrap().foreign.values().map(Vec::len).collect::<Vec<_>>(), [11]);
         assert_eq!(read_back(&rig).await, expected(&version));
-        let archives = rig.stored("archives/").into_values().filter(|bytes| !bytes.is_empty());
+        let archives = rig.stored("archives/").into_values().filter(|bytes| bytes.ends_with(b"BALE"));
         let blocks = archives.flat_map(|bytes| Manifest::from_tail(&bytes, bytes.len() as u64).unwrap().blocks);
         assert!(blocks.map(|block| block.codec).collect::<BTreeSet<_>>().is_superset(&[0, 1, 2, 3].into()));
     }
@@ -192,6 +193,8 @@ async fn a_catalog_opens_whole_and_its_job_in_flight_is_recovered() {
         let cleaned = rig.clean().await;
         assert_eq!((cleaned.leftovers_deleted, cleaned.sources_deleted, cleaned.archives_deleted), (1, 1, 1));
         assert_eq!(rig.catalog.deletions(None, None, 10).await.unwrap().len(), 3);
+        let settings = rig.stored("archives/level_3/logbale-settings").into_values().next().unwrap();
+        assert_eq!(serde_json::from_slice::<serde_json::Value>(&settings).unwrap()["hold"], "a case");
     }
 }
 

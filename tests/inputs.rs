@@ -200,3 +200,24 @@ fn i7_odd_local_names_come_back_and_what_is_no_file_is_reported() {
     assert_eq!(ran.said("fifo: it is a FIFO").said("socket: it is a socket").counts(), [8, 0, 0]);
     assert_same_tree(&cli.extracted("logs"), &wanted);
 }
+
+#[test]
+fn j16_a_source_that_gives_nothing_because_it_is_skipped_is_an_error() {
+    let cli = Cli::new();
+    cli.write("elsewhere/app.log", "line\n");
+    cli.script("", "mkfifo fifo; ln -s nowhere dangling; mkdir links; ln -s ../elsewhere/app.log links/app.log")
+        .exited(0);
+    cli.script("", "cat elsewhere/app.log | logbale compress /dev/stdin").exited(1).said("it is a FIFO or pipe");
+    for (source, what) in [("elsewhere fifo", "a FIFO"), ("/dev/null", "a device"), ("dangling", "a symlink")] {
+        cli.run(&format!("compress {source}")).exited(1).said(&format!("it is {what}"));
+    }
+    cli.run("sources add fifo").exited(1).said("it is a FIFO");
+    assert!(!cli.path("home").exists());
+    cli.run("compress links").exited(1).said("all that it holds was skipped").printed("1 failed");
+    cli.run("compress home/catalog.db").exited(1).said("it is one of logbale's own files");
+    cli.run("compress /proc/version").exited(1).said("it has content but no size");
+    // Once a directory has given logs, it is no error that only links are left.
+    cli.write_old("links/real.log", "line\n");
+    cli.ok("compress links --delete-sources").printed("deleted 1 source");
+    cli.ok("compress links --delete-sources");
+}

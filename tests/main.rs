@@ -4,6 +4,7 @@
 
 mod api;
 mod audit;
+mod backlog;
 mod browser;
 mod chaos;
 mod cluster;
@@ -20,9 +21,14 @@ mod handle;
 mod inputs;
 mod job_config;
 mod lister;
+mod machines;
 mod messages;
+mod outages;
+mod ownership;
+mod protocols;
 mod purge;
 mod real_stores;
+mod resources;
 mod retention;
 mod runner;
 mod s3;

@@ -137,3 +137,17 @@ fn d1_a_purge_outlasts_throttling_and_lost_replies_and_counts_them_apart() {
     let totals = cli.ok("purge s3://logs/in --mode delete --retries 0 --json").json();
     assert_eq!([&totals["deleted"], &totals["throttled"], &totals["failed"]], [50, 100, 0]);
 }
+
+#[test]
+fn d14_a_key_that_is_overwritten_after_the_listing_is_spared_whatever_the_server_does_with_conditions() {
+    for (ignores_conditions, new_bytes) in [(false, "new"), (true, "new"), (true, "old")] {
+        let (server, cli) = start();
+        ["in/a", "in/b", "in/c"].iter().for_each(|key| server.bucket.put(key, "old"));
+        server.bucket.0.lock().ignores_conditions = ignores_conditions;
+        server.bucket.0.lock().overwrites_after_listing = Some(("in/b", new_bytes));
+        let totals = cli.ok("purge s3://logs/in --older-than 30d --mode delete --json").json();
+        assert_eq!((&totals["deleted"], &totals["changed"]), (&2.into(), &1.into()));
+        assert_eq!(server.bucket.keys(""), ["in/b"]);
+        assert_eq!(server.take_requests().contains(&"HEAD /logs/in/a".to_owned()), ignores_conditions);
+    }
+}

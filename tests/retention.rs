@@ -85,7 +85,8 @@ async fn a_hold_is_checked_again_when_the_delete_is_sent() {
     let due = rig.catalog.due_tombstones(&queue, 0, 10).await.unwrap();
     rig.catalog.set_hold(&dataset, Some("just in time")).await.unwrap();
     assert!(rig.catalog.authorise(&[&due[0]]).await.unwrap().is_empty());
-    assert_eq!((rig.clean().await.drained, rig.stored("archives/").len()), (0, 2));
+    // The archive, its marker, and the settings that have the hold.
+    assert_eq!((rig.clean().await.drained, rig.stored("archives/").len()), (0, 3));
     rig.catalog.set_hold(&dataset, None).await.unwrap();
     assert_eq!((rig.clean().await.archives_deleted, rig.stored("archives/").len()), (1, 0));
 }

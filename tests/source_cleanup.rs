@@ -1,6 +1,7 @@
 //! `compress --delete-sources`: when a source goes, and when it stays.
 
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::sync::atomic::Ordering;
 
 use logbale_archive::Container;
@@ -9,9 +10,10 @@ use rustix::process::Signal;
 
 use crate::inputs::compress;
 use crate::s3::start;
-use crate::support::cli::Cli;
+use crate::support::cli::{BINARY, Cli, Running};
 use crate::support::rig::Rig;
 use crate::support::s3_server::Fault;
+use crate::support::servers::NOBODY;
 use crate::support::{assert_same_tree, until};
 
 const FROM_S3: &str = "compress s3://logs/in --to s3://logs/archives --delete-sources";
@@ -175,4 +177,67 @@ fn a_hold_keeps_its_sources_from_the_jobs_of_other_datasets() {
     cli.ok("compress logs --delete-sources").printed("deleted 0 sources");
     cli.ok("datasets release held");
     assert_eq!(cli.ok("clean --json").json()["sources_deleted"], 1);
+}
+
+#[test]
+#[ignore = "needs root, to run as another user: run `task test-servers`"]
+fn d13_a_file_stays_unless_it_is_proven_to_have_no_writer() {
+    let cli = Cli::new();
+    ["logs/roots", "logs/open", "logs/closed"].iter().for_each(|name| cli.write_old(name, "line\n"));
+    std::fs::copy(BINARY, cli.path("logbale")).unwrap();
+    for path in ["", "logs", "logs/open", "logs/closed"] {
+        std::os::unix::fs::chown(cli.path(path), Some(NOBODY), None).unwrap();
+    }
+    let run =
+        |line: &str| Running::of(cli.program(cli.path("logbale")).args(line.split(' ')).uid(NOBODY)).wait().exited(0);
+    let _loggers =
+        ["logs/roots", "logs/open"].map(|name| std::fs::File::options().append(true).open(cli.path(name)).unwrap());
+    run("compress logs --delete-sources")
+        .printed("deleted 1 source")
+        .printed("1 stay while a program has them open")
+        .printed("1 stay, since they are another user's");
+    assert_eq!(run("clean --json").json()["sources_maybe_open"], 1);
+    assert_eq!(cli.names("logs"), ["open", "roots"]);
+}
+
+#[tokio::test]
+#[ignore = "needs strace: run `task test-servers`"]
+async fn d13_a_writer_who_comes_during_the_delete_gets_the_file_back() {
+    let cli = Cli::new();
+    cli.write("logs/x", "first\n");
+    cli.ok("compress logs --delete-sources");
+    cli.backdoor().await.run("UPDATE tombstones SET due_ms = 0").await;
+    let delay = "-f -o trace -e trace=renameat,unlinkat -e inject=renameat,unlinkat:delay_enter=2000000:when=1";
+    let cleaning = Running::of(cli.program("/usr/bin/strace").args(delay.split(' ')).args([BINARY, "clean"]));
+    until("it is about to go", async || {
+        std::fs::read_to_string(cli.path("trace")).is_ok_and(|trace| trace.contains("\"x\""))
+    })
+    .await;
+    std::fs::File::options().append(true).open(cli.path("logs/x")).unwrap().write_all(b"second\n").unwrap();
+    cleaning.wait();
+    assert_eq!(cli.tree("logs").into_values().collect::<Vec<_>>(), [b"first\nsecond\n"]);
+}
+
+#[tokio::test]
+async fn d4_a_source_with_two_tombstones_is_recorded_once() {
+    let cli = Cli::new();
+    cli.write("logs/x", "x");
+    cli.ok("compress logs --delete-sources");
+    cli.ok("compress logs --delete-sources --dataset other");
+    let mut backdoor = cli.backdoor().await;
+    backdoor.run("UPDATE tombstones SET due_ms = 0 WHERE job_id = 1").await;
+    assert_eq!(cli.ok("clean --json").json()["sources_deleted"], 1);
+    backdoor.run("UPDATE tombstones SET due_ms = 0").await;
+    assert_eq!(cli.ok("clean --json").json()["sources_deleted"], 0);
+    assert_eq!((cli.ok("deletions").stdout.lines().count(), backdoor.count("tombstones").await), (1, 0));
+}
+
+#[test]
+fn d4_the_same_bytes_that_are_written_and_deleted_again_are_recorded_again() {
+    let (server, cli) = start();
+    for _ in 0..2 {
+        server.bucket.put("in/x", "x");
+        cli.ok(FROM_S3).printed("deleted 1 source");
+    }
+    assert_eq!(cli.ok("deletions").stdout.lines().count(), 2);
 }

@@ -153,7 +153,7 @@ async fn a_local_file_is_taken_once_it_is_quiet() {
 #[tokio::test]
 async fn files_of_another_machine_are_not_looked_for_on_this_one() {
     let rig = Rig::new().await;
-    let stores = logbale_store::Stores::new(Default::default()).with_files_of_its_own();
+    let stores = logbale_store::Stores::new(Default::default()).on_machine("here".to_owned());
     let sources = vec![logbale_store::local_location(&rig.path("")).unwrap()];
     let ingest = logbale_ingest::Ingest { stores: stores.into(), ..rig.ingest() };
     for (host, is_listed) in [(ingest.stores.host_of(&sources), true), (Some("elsewhere".to_owned()), false)] {

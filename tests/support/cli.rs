@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use logbale_task_io::SavedSettings;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::database::new_database;
 use super::s3_server::Endpoint;
 use super::{Backdoor, Tree, read_tree, write_file};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_logbale");
 
 pub struct Cli {
     _scratch: TempDir,
@@ -47,6 +50,12 @@ impl Cli {
         }
     }
 
+    /// Another home, with a catalog of its own, in the same directory.
+    pub fn in_home(&self, home: &str) -> Self {
+        let env = vec![("LOGBALE_HOME", self.path(home).display().to_string())];
+        Self { root: self.root.clone(), env, ..Self::with_endpoint(self.endpoint.clone()) }
+    }
+
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.root.join(relative)
     }
@@ -77,8 +86,21 @@ impl Cli {
 
     /// `line` is the arguments, with a space between each two.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_logbale"));
-        command.args(line.split(' ')).current_dir(&self.root).env_clear().stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = self.program(BINARY);
+        command.args(line.split(' '));
+        command
+    }
+
+    /// Runs a shell script, in which `logbale` is the binary. `wrapper` goes before the shell, as in `unshare -m`.
+    pub fn script(&self, wrapper: &str, script: &str) -> Ran {
+        let mut words = wrapper.split_whitespace().chain(["sh", "-ec", script]);
+        let path = format!("{}:/usr/bin:/bin", Path::new(BINARY).parent().unwrap().display());
+        Running::of(self.program(words.next().unwrap()).args(words).env("PATH", path)).wait()
+    }
+
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).env_clear().stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("HOME", self.path("user")).env("LOGBALE_HOME", self.path("home"));
         command.envs([
             ("AWS_EC2_METADATA_DISABLED", "true"),
@@ -111,9 +133,12 @@ impl Cli {
         self.tree(&target)
     }
 
-    /// The names of the files in the default dataset's directory in the home.
+    /// The names of the files in the default dataset's directory in the home, but for its settings.
     pub fn archive_files(&self) -> Vec<String> {
         self.names("home/archives/default")
+            .into_iter()
+            .filter(|name| !SavedSettings::is_file_name(name.as_bytes()))
+            .collect()
     }
 }
 

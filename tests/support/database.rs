@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use logbale_task_io::SavedSettings;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
 pub const SERVER_VARIABLE: &str = "TEST_DATABASE_SERVER";
@@ -88,9 +89,10 @@ impl Backdoor {
         assert_eq!(self.untidiness().await, None, "rows are left");
     }
 
-    /// Checks that `file_names` are the catalog's archives and their markers, and nothing else.
+    /// Checks that `file_names` are the catalog's archives and their markers, and nothing else but settings.
     pub async fn assert_stored(&mut self, file_names: impl IntoIterator<Item = String>) {
-        let mut found: Vec<_> = file_names.into_iter().collect();
+        let mut found: Vec<_> =
+            file_names.into_iter().filter(|name| !SavedSettings::is_file_name(name.as_bytes())).collect();
         found.sort();
         let names = self.texts("SELECT name FROM archives WHERE state <> 'deleted' ORDER BY name").await;
         assert_eq!(

@@ -13,6 +13,8 @@ use s3s::dto::*;
 use s3s::{S3, S3Error, S3Request, S3Response, S3Result, s3_error};
 
 pub const BUCKET: &str = "logs";
+/// Another name for it, under which it lists as a directory bucket does.
+pub const DIRECTORY_BUCKET: &str = "logs--use1-az4--x-s3";
 /// Small, so that every listing has several pages.
 const PAGE: usize = 7;
 const MIN_PART: usize = 5 << 20;
@@ -44,6 +46,12 @@ pub struct State {
     pub refuses_key: Option<Refusal>,
     /// Changes the list of deleted keys in the reply to a batch.
     pub garbles_reply: Option<fn(&mut Vec<DeletedObject>)>,
+    /// Writes this key again with these bytes, once a listing has given it.
+    pub overwrites_after_listing: Option<(&'static str, &'static str)>,
+    /// Makes a reply to HEAD give the size only as GCS may for an object with `Content-Encoding`.
+    pub hides_sizes: bool,
+    /// The sizes of the parts of the last multipart upload.
+    pub part_sizes: Vec<usize>,
     /// How many bytes of objects have been sent.
     pub bytes_sent: usize,
     clock: u64,
@@ -64,7 +72,13 @@ async fn collect(body: Option<StreamingBlob>) -> S3Result<Bytes> {
 }
 
 fn known(bucket: &str) -> S3Result<()> {
-    if bucket == BUCKET { Ok(()) } else { Err(s3_error!(NoSuchBucket)) }
+    if bucket == BUCKET || bucket == DIRECTORY_BUCKET { Ok(()) } else { Err(s3_error!(NoSuchBucket)) }
+}
+
+fn listable(bucket: &str, prefix: Option<String>) -> S3Result<String> {
+    let is_refused = bucket == DIRECTORY_BUCKET
+        && prefix.as_ref().is_some_and(|prefix| !prefix.is_empty() && !prefix.ends_with('/'));
+    if is_refused { Err(s3_error!(InvalidArgument)) } else { Ok(prefix.unwrap_or_default()) }
 }
 
 impl State {
@@ -105,7 +119,15 @@ impl S3 for Bucket {
     async fn head_object(&self, request: S3Request<HeadObjectInput>) -> S3Result<S3Response<HeadObjectOutput>> {
         let Stored { bytes, etag, modified, .. } = self.get(&request.input.bucket, &request.input.key)?;
         let (content_length, e_tag, last_modified) = (Some(bytes.len() as i64), Some(etag), Some(modified));
-        Ok(S3Response::new(HeadObjectOutput { content_length, e_tag, last_modified, ..Default::default() }))
+        let shown_length = content_length.filter(|_| !self.0.lock().hides_sizes);
+        let mut reply = S3Response::new(HeadObjectOutput {
+            content_length: shown_length,
+            e_tag,
+            last_modified,
+            ..Default::default()
+        });
+        reply.headers.insert("x-goog-stored-content-length", bytes.len().into());
+        Ok(reply)
     }
 
     async fn get_object(&self, request: S3Request<GetObjectInput>) -> S3Result<S3Response<GetObjectOutput>> {
@@ -168,7 +190,7 @@ impl S3 for Bucket {
     ) -> S3Result<S3Response<ListObjectsV2Output>> {
         let (input, state) = (request.input, self.0.lock());
         known(&input.bucket)?;
-        let prefix = input.prefix.unwrap_or_default();
+        let prefix = listable(&input.bucket, input.prefix)?;
         let token = input.continuation_token.as_ref().and_then(|token| token.split_once(':'));
         let (empty, after) = token.map_or((0, input.start_after.unwrap_or_default()), |(empty, key)| {
             (empty.parse().unwrap(), percent_decode_str(key).decode_utf8().unwrap().into_owned())
@@ -201,6 +223,12 @@ impl S3 for Bucket {
             ..Default::default()
         });
         reply.headers.insert("server", "AmazonS3".parse().unwrap());
+        let overwrite = state.overwrites_after_listing.filter(|(key, _)| page.iter().any(|(listed, _)| listed == key));
+        drop(state);
+        if let Some((key, bytes)) = overwrite {
+            self.put(key, bytes);
+            self.0.lock().objects.get_mut(key).unwrap().modified = SystemTime::now().into();
+        }
         Ok(reply)
     }
 
@@ -241,6 +269,7 @@ impl S3 for Bucket {
         if parts.iter().rev().skip(1).any(|part| part.len() < MIN_PART) {
             return Err(s3_error!(EntityTooSmall));
         }
+        self.0.lock().part_sizes = parts.iter().map(Bytes::len).collect();
         self.put(&key, parts.concat());
         Ok(S3Response::new(CompleteMultipartUploadOutput { key: Some(key), ..Default::default() }))
     }
@@ -250,7 +279,7 @@ impl S3 for Bucket {
         request: S3Request<ListMultipartUploadsInput>,
     ) -> S3Result<S3Response<ListMultipartUploadsOutput>> {
         known(&request.input.bucket)?;
-        let (prefix, state) = (request.input.prefix.unwrap_or_default(), self.0.lock());
+        let (prefix, state) = (listable(&request.input.bucket, request.input.prefix)?, self.0.lock());
         let open = state.uploads.iter().filter(|(_, (key, _))| key.starts_with(&prefix));
         let uploads = open.map(|(id, (key, _))| MultipartUpload {
             key: Some(key.clone()),

@@ -10,12 +10,13 @@ use std::time::Duration;
 use futures::stream::{self, StreamExt};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper::{Request, Response};
+use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use logbale_store::{Store, StoreConfig, Stores};
 use parking_lot::Mutex;
 use s3s::Body;
 use s3s::auth::SimpleAuth;
+use s3s::config::{S3Config, StaticConfigProvider};
 use s3s::dto::StreamingBlob;
 use s3s::service::{S3Service, S3ServiceBuilder};
 use tokio::runtime::Runtime;
@@ -80,6 +81,8 @@ pub enum Fault {
     Stall,
     /// Gives this status and error code.
     Refuse(u16, &'static str),
+    /// Says, after a moment, that the bucket is in this region.
+    Redirect(&'static str),
 }
 
 struct Rule {
@@ -97,6 +100,10 @@ struct Traffic {
     rules: Vec<Rule>,
     /// Each request's method and target.
     log: Vec<String>,
+    /// The same requests' headers.
+    headers: Vec<HeaderMap>,
+    /// If it is set, a request that is signed for another region is redirected.
+    region: Option<&'static str>,
 }
 
 pub struct S3Server {
@@ -115,6 +122,9 @@ impl S3Server {
         let (bucket, traffic) = (Bucket::default(), Arc::<Mutex<Traffic>>::default());
         let mut service = S3ServiceBuilder::new(bucket.clone());
         service.set_auth(SimpleAuth::from_single(&endpoint.access_key, endpoint.secret_key.as_str()));
+        let mut config = S3Config::default();
+        config.sig_v4_allowed_services.push("s3express".to_owned());
+        service.set_config(Arc::new(StaticConfigProvider::new(config.into())));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         runtime.spawn(serve(listener, service.build(), traffic.clone()));
         Self { runtime: Some(runtime), traffic, bucket, endpoint }
@@ -150,7 +160,16 @@ impl S3Server {
 
     /// The requests since the last call.
     pub fn take_requests(&self) -> Vec<String> {
-        std::mem::take(&mut self.traffic.lock().log)
+        self.take_requests_with_headers().into_iter().map(|(request, _)| request).collect()
+    }
+
+    pub fn take_requests_with_headers(&self) -> Vec<(String, HeaderMap)> {
+        let Traffic { log, headers, .. } = &mut *self.traffic.lock();
+        log.drain(..).zip(headers.drain(..)).collect()
+    }
+
+    pub fn move_to(&self, region: &'static str) {
+        self.traffic.lock().region = Some(region);
     }
 }
 
@@ -177,6 +196,11 @@ async fn serve(listener: std::net::TcpListener, service: S3Service, traffic: Arc
 fn fault_for(traffic: &Mutex<Traffic>, request: &Request<Incoming>) -> Option<(Fault, Arc<AtomicUsize>)> {
     let (mut traffic, target) = (traffic.lock(), request.uri().to_string());
     traffic.log.push(format!("{} {target}", request.method()));
+    traffic.headers.push(request.headers().clone());
+    let signature = request.headers().get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if let Some(region) = traffic.region.filter(|region| !signature.contains(region)) {
+        return Some((Fault::Redirect(region), Arc::default()));
+    }
     let rule = traffic
         .rules
         .iter_mut()
@@ -199,6 +223,10 @@ async fn answer(
         Fault::Refuse(status, code) => {
             Response::builder().status(status).body(format!("<Error><Code>{code}</Code></Error>").into()).unwrap()
         }
+        Fault::Redirect(region) => {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            Response::builder().status(301).header("x-amz-bucket-region", region).body(Body::empty()).unwrap()
+        }
         _ => apply.await?,
     };
     let body = reply.body_mut().store_all_limited(usize::MAX).await.unwrap();
@@ -213,7 +241,7 @@ async fn answer(
         Fault::LoseReply => return Err(io::Error::other("lost")),
         Fault::EndShort => StreamingBlob::wrap(half.chain(stream::once(cut))).into(),
         Fault::Stall => StreamingBlob::wrap(half.chain(stream::pending())).into(),
-        Fault::Refuse(..) => body.into(),
+        Fault::Refuse(..) | Fault::Redirect(_) => body.into(),
     };
     Ok(reply)
 }

@@ -19,6 +19,7 @@ use super::s3_bucket::BUCKET;
 use super::s3_server::Endpoint;
 use super::until;
 
+pub const NOBODY: u32 = 65534;
 const AZURE_ACCOUNT: &str = "dummyaccount";
 const AZURE_KEY: &str = "ZHVtbXkta2V5";
 
@@ -102,10 +103,25 @@ impl Server {
         self
     }
 
-    pub async fn minio() -> Self {
+    fn new_minio() -> Self {
         let keys = [("MINIO_ROOT_USER", "dummy-key"), ("MINIO_ROOT_PASSWORD", "dummy-secret")];
         let off = ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off"));
-        Self::new("minio server DIR/data --address 127.0.0.1:PORT", &[&keys[..], &off].concat()).with_bucket().await
+        Self::new("minio server DIR/data --address 127.0.0.1:PORT --certs-dir DIR", &[&keys[..], &off].concat())
+    }
+
+    pub async fn minio() -> Self {
+        Self::new_minio().with_bucket().await
+    }
+
+    /// Its certificate is from `ca.pem` in its directory.
+    pub async fn minio_with_tls() -> Self {
+        let mut server = Self::new_minio();
+        server.make_certificate("server");
+        std::fs::rename(server.path("server.pem"), server.path("public.crt")).unwrap();
+        std::fs::rename(server.path("server.key"), server.path("private.key")).unwrap();
+        std::fs::create_dir_all(server.path("data").join(BUCKET)).unwrap();
+        server.start().await;
+        server
     }
 
     pub async fn seaweedfs() -> Self {
@@ -168,17 +184,34 @@ impl Server {
         .unwrap();
     }
 
+    /// For a server that refuses to run as root.
+    fn drop_root(&mut self) {
+        if geteuid().is_root() {
+            std::os::unix::fs::chown(&self.directory, Some(NOBODY), None).unwrap();
+            self.command.uid(NOBODY);
+        }
+    }
+
+    pub async fn pgbouncer(postgres: &Self, settings: &str) -> Self {
+        let mut server = Self::new("pgbouncer DIR/pgbouncer.ini", &[]);
+        let config = format!(
+            "[databases]\n* = host=127.0.0.1 port={} user=logbale\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n\
+            unix_socket_dir =\nauth_type = any\n{settings}\n",
+            postgres.port, server.port
+        );
+        std::fs::write(server.path("pgbouncer.ini"), config).unwrap();
+        server.drop_root();
+        server.start().await;
+        server
+    }
+
     /// Gives the URL of a database in it too.
     pub async fn postgres() -> (Self, String) {
         let line = "postgres -D DIR/data -h 127.0.0.1 -p PORT -k DIR -N 300 -c ssl=on -c ssl_cert_file=DIR/server.pem -c ssl_key_file=DIR/server.key";
         let mut server = Self::new(line, &[]);
         // It ends its backends at once, with no checkpoint. SIGKILL would leave them running.
         server.signal = Signal::QUIT;
-        if geteuid().is_root() {
-            const NOBODY: u32 = 65534;
-            std::os::unix::fs::chown(&server.directory, Some(NOBODY), None).unwrap();
-            server.command.uid(NOBODY);
-        }
+        server.drop_root();
         server.make_certificate("server");
         server.try_run("initdb -D data -U logbale -A trust -E UTF8 --no-sync").unwrap();
         let url = format!("postgres://logbale@127.0.0.1:{}/postgres", server.port);

@@ -111,7 +111,14 @@ impl Service {
 
     /// Waits until the dataset has that many objects.
     pub async fn until_archived(&self, dataset: &str, objects: u64) {
-        let has_them = async || self.get(&format!("datasets/{dataset}")).await["objects"] == objects;
+        let has_them = async || {
+            let datasets = self.get("datasets").await;
+            datasets["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|found| found["dataset"] == dataset && found["objects"] == objects)
+        };
         until(&format!("{dataset} has {objects} objects"), has_them).await;
     }
 }

@@ -4,10 +4,10 @@ use std::panic::catch_unwind;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Damage;
 use crate::codec::{self, LOG, MIXED_LOG, STORED, Sieve, Wanted, ZSTD};
 use crate::events::Times;
 use crate::level::Effort;
+use crate::{Damage, Unknown};
 
 /// No block decodes to more than this, which bounds a reader's memory.
 pub const MAX_BLOCK_LEN: usize = 64 << 20;
@@ -72,7 +72,9 @@ impl PackedBlock {
             .into_iter()
             .chain(general.filter(|candidate| gives_back(candidate, plain)))
             .min_by_key(|(_, stored)| stored.len());
-        let (codec, stored) = smallest.unwrap_or_else(|| (STORED, plain.to_vec()));
+        let (codec, mut stored) = smallest.unwrap_or_else(|| (STORED, plain.to_vec()));
+        // zstd makes room for the worst case, and an upload holds on to many small blocks.
+        stored.shrink_to_fit();
         let (len, stored_len) = (plain.len() as u32, stored.len() as u32);
         Self { block: Block { codec, len, stored_len, crc32: crc32fast::hash(&stored), ..Block::default() }, stored }
     }
@@ -93,7 +95,7 @@ impl Block {
             return Err(Damage::Block);
         }
         if ![STORED, ZSTD, LOG, MIXED_LOG].contains(&self.codec) {
-            return Err(Damage::Codec(self.codec));
+            return Err(Damage::Newer(Unknown::Codec(self.codec)));
         }
         let mut plain = Vec::new();
         let mut keep = |part: &[u8]| {
@@ -101,7 +103,7 @@ impl Block {
             plain.extend_from_slice(part);
             Some(())
         };
-        codec::decode(self.codec, stored, self.len as usize, wanted, &mut keep).ok_or(Damage::Block)?;
+        codec::decode(self.codec, stored, self.len as usize, wanted, &mut keep).ok_or(Damage::Newer(Unknown::Block))?;
         Ok(plain)
     }
 }
@@ -153,7 +155,7 @@ mod tests {
     #[test]
     fn a_codec_from_a_later_version_is_not_taken_for_damage() {
         let PackedBlock { block, stored } = PackedBlock::new(b"x", 3, false);
-        assert_eq!(Block { codec: 200, ..block }.decode(&stored), Err(Damage::Codec(200)));
+        assert_eq!(Block { codec: 200, ..block }.decode(&stored), Err(Damage::Newer(Unknown::Codec(200))));
     }
 
     #[test]

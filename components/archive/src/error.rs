@@ -5,10 +5,9 @@
 pub enum Damage {
     #[error("it does not end as an archive does, so it is cut short or is no archive")]
     Footer,
-    #[error("it has format version {0}, which is newer than this logbale or is damage")]
-    Version(u16),
-    #[error("it has a block of codec {0}, which is newer than this logbale; upgrade logbale")]
-    Codec(u8),
+    /// Its checksums hold, so it is as it was written.
+    #[error("{0}")]
+    Newer(Unknown),
     #[error("its manifest is damaged")]
     Manifest,
     #[error("one of its blocks is damaged")]
@@ -19,4 +18,17 @@ pub enum Damage {
     Replaced,
     #[error("other bytes follow its end, so `rebuild` could not read it")]
     Padded,
+}
+
+/// What a later release has put in an archive.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unknown {
+    #[error("it has format version {0}")]
+    Version(u16),
+    #[error("it has a block of codec {0}")]
+    Codec(u8),
+    #[error("it has a block that is coded in an unknown way")]
+    Block,
+    #[error("its manifest has an unknown value")]
+    Manifest,
 }

@@ -19,6 +19,6 @@ mod tests;
 pub use block::{Block, MAX_BLOCK_LEN, PackedBlock, Start};
 pub use codec::Sieve;
 pub use container::{Container, Recompressor, estimate_decoded_size};
-pub use error::Damage;
+pub use error::{Damage, Unknown};
 pub use manifest::{Entry, Hash, Hasher, Header, Manifest, Source};
 pub use packer::{Packer, PlainBlock};

@@ -6,7 +6,7 @@ use logbale_task_io::{DatasetName, Location, ObjectMeta, StoreRef};
 use serde::{Deserialize, Serialize};
 
 use crate::block::MAX_BLOCK_LEN;
-use crate::{Block, Container, Damage, PackedBlock, table};
+use crate::{Block, Container, Damage, PackedBlock, Unknown, table};
 
 const MAGIC: [u8; 4] = *b"BALE";
 const VERSION: u16 = 1;
@@ -44,6 +44,9 @@ pub struct Header {
     pub timestamp_key: Option<String>,
     pub unstructured: bool,
     pub stores: Vec<StoreRef>,
+    /// The catalog that it was made for, which alone may delete it.
+    #[serde(default)]
+    pub catalog: Option<String>,
 }
 
 /// The container that an object's content came in, and the hash of its bytes.
@@ -112,8 +115,8 @@ impl Manifest {
             end.last_chunk::<FOOTER_LEN>().ok_or(Damage::Footer)?;
         let (len, version) = (u32::from_le_bytes([l0, l1, l2, l3]) as usize, u16::from_le_bytes([v0, v1]));
         match () {
-            () if *magic != MAGIC => Err(Damage::Footer),
-            () if version != VERSION => Err(Damage::Version(version)),
+            () if *magic != MAGIC || version == 0 => Err(Damage::Footer),
+            () if version != VERSION => Err(Damage::Newer(Unknown::Version(version))),
             () if len > MAX_MANIFEST_LEN => Err(Damage::Manifest),
             () => Ok(len + FOOTER_LEN),
         }
@@ -122,21 +125,29 @@ impl Manifest {
     /// The manifest of an archive of `size` bytes that ends with `end`.
     pub fn from_tail(end: &[u8], size: u64) -> Result<Self, Damage> {
         let tail_len = Self::tail_len(end)?;
-        let read = || {
-            let tail = &end[end.len().checked_sub(tail_len)?..];
-            let (summed, rest) = tail.split_at(tail_len - FOOTER_LEN + 4);
-            (crc32fast::hash(summed).to_le_bytes() == rest[..4]).then_some(())?;
-            let Stored { header, blocks, table, hashes } =
-                rmp_serde::from_slice(&tail[..tail_len - FOOTER_LEN]).ok()?;
-            let mut text = Vec::new();
-            for part in table {
-                text.extend(part.block.decode(&part.stored).ok()?);
-                (text.len() <= MAX_MANIFEST_LEN).then_some(())?;
+        let tail = &end[end.len().checked_sub(tail_len).ok_or(Damage::Manifest)?..];
+        let (summed, rest) = tail.split_at(tail_len - FOOTER_LEN + 4);
+        if crc32fast::hash(summed).to_le_bytes() != rest[..4] {
+            return Err(Damage::Manifest);
+        }
+        let manifest = Self::parse(&tail[..tail_len - FOOTER_LEN])?;
+        if manifest.stored_len() + tail_len as u64 == size { Ok(manifest) } else { Err(Damage::Manifest) }
+    }
+
+    /// `bytes` have passed their checksum. So whatever is not understood in them is a later release's, and no damage.
+    fn parse(bytes: &[u8]) -> Result<Self, Damage> {
+        const UNKNOWN: Damage = Damage::Newer(Unknown::Manifest);
+        let Stored { header, blocks, table, hashes } = rmp_serde::from_slice(bytes).map_err(|_| UNKNOWN)?;
+        let mut text = Vec::new();
+        for part in table {
+            let decoded = part.block.decode(&part.stored);
+            text.extend(decoded.map_err(|error| if let Damage::Newer(_) = error { error } else { UNKNOWN })?);
+            if text.len() > MAX_MANIFEST_LEN {
+                return Err(UNKNOWN);
             }
-            let manifest = Self { header, blocks, entries: table::read(&text, &hashes)? };
-            (manifest.stored_len() + tail_len as u64 == size && manifest.is_consistent()).then_some(manifest)
-        };
-        read().ok_or(Damage::Manifest)
+        }
+        let manifest = Self { header, blocks, entries: table::read(&text, &hashes).ok_or(UNKNOWN)? };
+        if manifest.is_consistent() { Ok(manifest) } else { Err(UNKNOWN) }
     }
 
     fn is_consistent(&self) -> bool {

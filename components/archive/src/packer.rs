@@ -13,6 +13,8 @@ const HELD_BACK: u64 = 4 << 20;
 /// Near copies are looked for in this much, if the first block has this many objects.
 const SAMPLE_LEN: usize = 2 << 20;
 const MANY_OBJECTS: usize = 32;
+/// What a block costs to code and to search goes by its lines too. Only lines of under 16 bytes come to so many.
+const MAX_LINES: usize = 2 << 20;
 /// How many lines back a cut looks for the start of a record.
 const LINES_BACK: usize = 10_000;
 
@@ -54,11 +56,14 @@ impl PlainBlock {
 pub struct Packer {
     estimated_len: u64,
     block_len: usize,
+    /// What the memory allows.
+    max_block_len: usize,
     /// Whether the content has yet to be sampled for near copies, which get larger blocks.
     may_grow: bool,
     /// The content that is in no block yet, where it starts, and at what.
     pending: Vec<u8>,
     pending_start: u64,
+    pending_lines: usize,
     start: Start,
     /// The line feeds before `pending` in the object that it starts with.
     lines_before: u64,
@@ -75,6 +80,10 @@ fn even_len(len: u64, largest: usize) -> usize {
     if len <= largest as u64 { largest } else { (len / len.div_ceil(largest as u64).next_multiple_of(2)) as usize }
 }
 
+fn count_lines(text: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', text).count()
+}
+
 fn capacity(block_len: usize) -> usize {
     block_len + block_len / 8 + HELD_BACK as usize
 }
@@ -86,14 +95,17 @@ fn is_repetitive(sample: &[u8]) -> bool {
 
 impl Packer {
     /// A packer whose blocks come out even if the content has about `estimated_len` bytes.
-    pub fn new(estimated_len: u64, level: u8) -> Self {
-        let block_len = even_len(estimated_len, Effort::of(level).block_len);
+    /// None is made much longer than `max_block_len`, which is at least 2 MiB.
+    pub fn new(estimated_len: u64, level: u8, max_block_len: usize) -> Self {
+        let block_len = even_len(estimated_len, Effort::of(level).block_len.min(max_block_len));
         Self {
             estimated_len,
             block_len,
-            may_grow: level > 1,
+            max_block_len,
+            may_grow: level > 1 && block_len >= SAMPLE_LEN,
             pending: Vec::with_capacity(capacity(block_len).min(estimated_len as usize)),
             pending_start: 0,
+            pending_lines: 0,
             start: Start::Object,
             lines_before: 0,
             entries: Vec::new(),
@@ -115,6 +127,7 @@ impl Packer {
     pub fn append(&mut self, content: &[u8], modified_ns: i64) {
         self.hasher.update(content);
         self.pending.extend_from_slice(content);
+        self.pending_lines += count_lines(content);
         self.modified_ns = modified_ns;
     }
 
@@ -128,22 +141,39 @@ impl Packer {
     #[must_use]
     pub fn discard_object(&mut self) -> bool {
         self.hasher.finish();
-        self.object_start().checked_sub(self.pending_start).map(|kept| self.pending.truncate(kept as usize)).is_some()
+        let Some(kept) = self.object_start().checked_sub(self.pending_start) else {
+            return false;
+        };
+        self.pending_lines -= count_lines(&self.pending[kept as usize..]);
+        self.pending.truncate(kept as usize);
+        true
     }
 
     /// Whether a block is full, with enough content after it that the last one will not be a scrap.
     pub fn has_block(&mut self) -> bool {
-        let is_full = |packer: &Self| packer.pending.len() >= packer.block_len + packer.block_len / 8;
+        let is_full = |packer: &Self| {
+            packer.pending.len() >= packer.block_len + packer.block_len / 8 || packer.pending_lines > MAX_LINES
+        };
         if is_full(self)
             && std::mem::take(&mut self.may_grow)
             && self.entries.len() >= MANY_OBJECTS
             && is_repetitive(&self.pending[..SAMPLE_LEN])
         {
-            let blocks = self.estimated_len.div_ceil(LARGE_BLOCK_LEN as u64).max(1);
+            let blocks = self.estimated_len.div_ceil(LARGE_BLOCK_LEN.min(self.max_block_len) as u64).max(1);
             self.block_len = self.block_len.max((self.estimated_len / blocks) as usize);
         }
-        let cuts_current_object = self.object_start() < self.pending_start + self.block_len as u64;
-        is_full(self) && !(cuts_current_object && self.end() - self.object_start() < HELD_BACK)
+        if !is_full(self) {
+            return false;
+        }
+        let cuts_current_object = self.object_start() < self.pending_start + self.longest_cut() as u64;
+        !(cuts_current_object && self.end() - self.object_start() < HELD_BACK)
+    }
+
+    /// How much of what is pending the next block may take.
+    fn longest_cut(&self) -> usize {
+        let too_many = || memchr::memchr_iter(b'\n', &self.pending).nth(MAX_LINES);
+        let line_limit = if self.pending_lines > MAX_LINES { too_many() } else { None };
+        line_limit.unwrap_or(usize::MAX).min(self.block_len)
     }
 
     /// The next block, if there [is one](Self::has_block).
@@ -156,13 +186,13 @@ impl Packer {
         rest.clear();
         rest.extend_from_slice(&self.pending[len..]);
         self.pending.truncate(len);
+        self.pending_lines = count_lines(&rest);
         let block = self.block(rest);
         let last_part = block.parts.iter().nth_back(1).map(|&(end, _)| end);
         self.lines_before = match next_start {
             Start::Object => 0,
             _ => {
-                memchr::memchr_iter(b'\n', &block.bytes[last_part.unwrap_or(0)..]).count() as u64
-                    + last_part.map_or(self.lines_before, |_| 0)
+                count_lines(&block.bytes[last_part.unwrap_or(0)..]) as u64 + last_part.map_or(self.lines_before, |_| 0)
             }
         };
         (self.pending_start, self.start) = (self.pending_start + len as u64, next_start);
@@ -193,7 +223,8 @@ impl Packer {
 
     /// The length of the next block, and what the one after it starts at. The best cut is between two records.
     fn cut(&self) -> (usize, Start) {
-        let (least, most) = (self.block_len / 8, self.block_len);
+        let most = self.longest_cut();
+        let least = most / 8;
         let ended = self.entries.partition_point(|entry| entry.content.end <= self.pending_start + most as u64);
         let object_end =
             self.entries[..ended].last().and_then(|entry| entry.content.end.checked_sub(self.pending_start));

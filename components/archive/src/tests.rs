@@ -16,11 +16,12 @@ fn header(level: u8) -> Header {
         timestamp_key: None,
         unstructured: false,
         stores: vec![StoreRef::Local],
+        catalog: None,
     }
 }
 
 fn pack(objects: &[&[u8]], level: u8) -> (Manifest, Vec<u8>) {
-    let mut packer = Packer::new(objects.iter().map(|object| object.len() as u64).sum(), level);
+    let mut packer = Packer::new(objects.iter().map(|object| object.len() as u64).sum(), level, usize::MAX);
     let mut plain = Vec::new();
     for (index, object) in objects.iter().enumerate() {
         for chunk in object.chunks(1 << 20) {

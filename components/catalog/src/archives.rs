@@ -53,7 +53,7 @@ impl Catalog {
     pub async fn unsettled_archives(&self) -> Result<Vec<UnsettledArchive>> {
         let select =
             "SELECT a.name, s.name, a.object_key, a.state, a.owner FROM archives a JOIN stores s ON s.id = a.store_id
-            WHERE a.state IN ('staged', 'published')";
+            WHERE a.state IN ('staged', 'published') AND a.foreign_catalog IS NULL";
         let read = |row: &mut Row| {
             let (name, location, published) = (row.parse()?, row.location()?, row.get::<String>()? == "published");
             Ok(UnsettledArchive { name, location, published, owner: row.parse()? })

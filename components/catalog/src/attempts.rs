@@ -163,7 +163,7 @@ impl Catalog {
             }
             tx.drop_plan(&job).await?;
             tx.touch(id);
-            let end = "UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL,
+            let end = "UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL, waiting_for = NULL, is_stalled = 0,
                 objects_failed = objects_failed + ? WHERE id = ?";
             tx.run(sql!(end, failed, id)).await?;
             tx.commit(())

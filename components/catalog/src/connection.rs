@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -13,15 +14,15 @@ use logbale_runtime::{Outages, joined};
 use logbale_task_io::JobId;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::{AnyConnection, AnyPool, Connection, Executor};
-use tokio::sync::{Mutex, watch};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor};
+use tokio::sync::{Mutex, OnceCell, watch};
 
 use crate::dialect::Dialect;
 use crate::migrate::migrate;
 use crate::owner::Owners;
 use crate::sql::{Row, Sql, read_rows, sql};
 use crate::transaction::Writer;
-use crate::{Error, Result};
+use crate::{Error, Reserve, Result};
 
 /// Connections beside the writer's. They are opened when a read finds that one busy.
 const READERS: u32 = 4;
@@ -31,9 +32,24 @@ const STATEMENT_TIMEOUT: Duration = Duration::from_secs(900);
 /// Jobs share this many channels, so that a change to one wakes few who watch others.
 const JOB_CHANNELS: usize = 256;
 
+/// How much room the disk had when the catalog was opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Room {
+    Enough,
+    /// SQLite's log is kept short.
+    Little,
+    /// Not even for the file through which SQLite's connections share the log. So there is only one.
+    None,
+}
+
 pub(crate) struct Shared {
     pub dialect: Dialect,
     options: AnyConnectOptions,
+    room: Room,
+    reserve: Option<Reserve>,
+    identity: OnceCell<String>,
+    /// Whether this process has said that it runs some task.
+    pub has_run_tasks: AtomicBool,
     pub readers: AnyPool,
     pub writer: Arc<Mutex<Writer>>,
     pub outages: Outages,
@@ -52,7 +68,15 @@ impl Shared {
     pub async fn connect(&self) -> Result<AnyConnection> {
         let connect = async {
             let mut connection = AnyConnection::connect_with(&self.options).await?;
-            connection.execute(self.dialect.session_settings()).await.map(|_| connection)
+            let for_room = match self.room {
+                Room::Enough => "",
+                Room::Little => "PRAGMA wal_autocheckpoint = 16;",
+                Room::None => "PRAGMA locking_mode = EXCLUSIVE;",
+            };
+            connection
+                .execute(AssertSqlSafe([for_room, self.dialect.session_settings()].concat()))
+                .await
+                .map(|_| connection)
         };
         Ok(tokio::time::timeout(CONNECT_TIMEOUT, connect).await.map_err(|_| Error::timed_out())??)
     }
@@ -85,16 +109,39 @@ impl Catalog {
         }
         let url =
             format!("sqlite:{}", percent_encode(std::path::absolute(path)?.as_os_str().as_bytes(), NON_ALPHANUMERIC));
-        Self::open(&url, Dialect::Sqlite, Owners::by_locks(path.with_extension("owners")), outages).await
+        let reserve = Reserve::beside(path);
+        let open = |room| {
+            let owners = Owners::by_locks(path.with_extension("owners"));
+            Self::open(&url, Dialect::Sqlite, owners, outages.clone(), room, Some(reserve.clone()))
+        };
+        match open(if reserve.is_disk_within(8) { Room::Little } else { Room::Enough }).await {
+            Err(Error::DiskFull) => open(Room::None).await,
+            opened => opened,
+        }
     }
 
     /// Opens the catalog in a PostgreSQL, MySQL or MariaDB database, and makes or migrates its tables if need be.
     /// Others take this process for dead once it has been silent for `lease`.
     pub async fn open_server(url: &str, lease: Duration, outages: Outages) -> Result<Self> {
-        Self::open(url, Dialect::of_url(url).ok_or(Error::BadUrl)?, Owners::by_leases(lease), outages).await
+        Self::open(
+            url,
+            Dialect::of_url(url).ok_or(Error::BadUrl)?,
+            Owners::by_leases(lease),
+            outages,
+            Room::Enough,
+            None,
+        )
+        .await
     }
 
-    async fn open(url: &str, dialect: Dialect, owners: Owners, outages: Outages) -> Result<Self> {
+    async fn open(
+        url: &str,
+        dialect: Dialect,
+        owners: Owners,
+        outages: Outages,
+        room: Room,
+        reserve: Option<Reserve>,
+    ) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let options: AnyConnectOptions = url.parse().map_err(|_| Error::BadUrl)?;
         let readers = AnyPoolOptions::new().max_connections(READERS).acquire_timeout(CONNECT_TIMEOUT);
@@ -105,6 +152,10 @@ impl Catalog {
             dialect,
             readers: readers.connect_lazy_with(options.clone()),
             options,
+            room,
+            reserve,
+            identity: OnceCell::new(),
+            has_run_tasks: AtomicBool::new(false),
             writer: Arc::default(),
             outages,
             any_change: watch::Sender::default(),
@@ -126,6 +177,7 @@ impl Catalog {
 
     /// Waits for statements in flight, gives up this process's lease, and leaves an SQLite catalog as one file.
     pub async fn close(&self) {
+        self.put_down_tasks().await;
         self.resign().await;
         self.shared.readers.close().await;
         if let Some(connection) = self.shared.writer.lock().await.connection.take() {
@@ -150,10 +202,35 @@ impl Catalog {
     }
 
     /// A random name that the catalog keeps for good.
-    pub async fn identity(&self) -> Result<String> {
-        let new = uuid::Uuid::new_v4().simple().to_string();
-        self.write(|| sql!("UPDATE counters SET catalog_name = ? WHERE catalog_name IS NULL", new.as_str())).await?;
-        Ok(self.read(|| sql!("SELECT catalog_name FROM counters"), Row::get).await?.pop().unwrap_or_default())
+    pub async fn identity(&self) -> Result<&str> {
+        let read = || async {
+            let name = self.read(|| sql!("SELECT catalog_name FROM counters"), Row::get::<Option<String>>).await?;
+            Result::Ok(name.into_iter().flatten().next())
+        };
+        let read_or_choose = || async {
+            if let Some(name) = read().await? {
+                return Result::Ok(name);
+            }
+            let new = uuid::Uuid::new_v4().simple().to_string();
+            self.write(|| sql!("UPDATE counters SET catalog_name = ? WHERE catalog_name IS NULL", new.as_str()))
+                .await?;
+            Ok(read().await?.unwrap_or(new))
+        };
+        Ok(self.shared.identity.get_or_try_init(read_or_choose).await?)
+    }
+
+    /// Sets aside the space that cleaning will need if the disk fills.
+    pub fn keep_reserve(&self) {
+        self.shared.reserve.iter().for_each(Reserve::keep);
+    }
+
+    pub fn release_reserve_if_needed(&self) {
+        self.shared.reserve.iter().for_each(Reserve::release_if_needed);
+    }
+
+    /// Whether the disk was so full that this process has the catalog to itself.
+    pub fn shuts_others_out(&self) -> bool {
+        self.shared.room == Room::None
     }
 
     /// The database's clock, in milliseconds since 1970.
@@ -166,7 +243,12 @@ impl Catalog {
         // Spawned, so that a caller who stops polling for a while does not keep the connection.
         let rows = tokio::spawn(async move {
             // The writer's connection has its pages cached, and a short command never needs another.
-            if let Some(mut writer) = shared.writer.try_lock().ok().filter(|writer| writer.is_idle()) {
+            let mut idle = shared.writer.try_lock().ok().filter(|writer| writer.is_idle());
+            while idle.is_none() && shared.room == Room::None {
+                tokio::task::yield_now().await;
+                idle = Some(shared.writer.lock().await).filter(|writer| writer.is_idle());
+            }
+            if let Some(mut writer) = idle {
                 let mut connection = writer.take_connection(&shared).await?;
                 let rows = shared.in_time(query.fetch_all(&mut connection)).await?;
                 writer.connection = Some(connection);

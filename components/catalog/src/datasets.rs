@@ -24,6 +24,8 @@ pub struct Dataset {
     /// Why it is under a legal hold, if it is.
     pub hold: Option<String>,
     pub archives: u64,
+    /// Those among them that belong to another catalog.
+    pub foreign_archives: u64,
     pub objects: u64,
     pub content_size: u64,
     pub size: u64,
@@ -43,7 +45,7 @@ impl Catalog {
     }
 
     pub async fn datasets(&self) -> Result<Vec<Dataset>> {
-        let select = "SELECT d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, COUNT(a.id),
+        let select = "SELECT d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, COUNT(a.id), COUNT(a.foreign_catalog),
                 CAST(COALESCE(SUM(a.placed_count), 0) AS <integer>),
                 CAST(COALESCE(SUM(a.content_size), 0) AS <integer>), CAST(COALESCE(SUM(a.size), 0) AS <integer>),
                 MIN(a.first_time), MAX(a.last_time), COALESCE(MAX(a.times_floating), 0), COALESCE(MAX(a.times_unknown), 0)
@@ -58,6 +60,7 @@ impl Catalog {
                 grace: row.span()?.unwrap_or_default(),
                 hold: row.get()?,
                 archives: row.count()?,
+                foreign_archives: row.count()?,
                 objects: row.count()?,
                 content_size: row.count()?,
                 size: row.count()?,

@@ -41,16 +41,15 @@ impl Dialect {
         }
     }
 
-    /// What each new connection runs. A server ends a session that stalls inside a transaction, since
-    /// that holds up every other writer. Tables fill faster than PostgreSQL's statistics of them.
+    /// What each new connection runs. A server ends a session that stalls inside a transaction, since that holds up
+    /// every other writer. A pooler may pass PostgreSQL's sessions around, so these are only for speed, and each transaction
+    /// has its own.
     pub fn session_settings(self) -> &'static str {
         match self {
-            Self::Sqlite => "PRAGMA fullfsync = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 67108864",
-            Self::Postgres => {
-                "SET idle_in_transaction_session_timeout = '20s'; SET default_transaction_isolation = 'read committed';
-                SET enable_seqscan = off; SET jit = off; SET client_min_messages = error;
-                SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+            Self::Sqlite => {
+                "PRAGMA fullfsync = ON; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 67108864"
             }
+            Self::Postgres => "SET enable_seqscan = off; SET jit = off",
             Self::MySql => {
                 "SET SESSION wait_timeout = 20, max_sort_length = 4096, time_zone = '+00:00';
                 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
@@ -62,7 +61,14 @@ impl Dialect {
     pub fn begin(self) -> &'static str {
         match self {
             Self::Sqlite => "BEGIN IMMEDIATE",
-            Self::Postgres | Self::MySql => "BEGIN; SELECT id FROM counters FOR UPDATE",
+            // Tables fill faster than PostgreSQL's statistics of them.
+            Self::Postgres => {
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '20s';
+                SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL client_min_messages = error;
+                SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+                SELECT id FROM counters FOR UPDATE"
+            }
+            Self::MySql => "BEGIN; SELECT id FROM counters FOR UPDATE",
         }
     }
 

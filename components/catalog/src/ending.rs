@@ -1,4 +1,4 @@
-//! Ends a job, and hands on what it leaves: sources to delete, objects to retry, and its source's error.
+//! Ends a job, and hands on what it leaves: sources to delete, objects to retry, and its source's backlog.
 
 use logbale_task_io::JobId;
 
@@ -50,19 +50,7 @@ impl Tx {
                 WHERE j.job_id = ? AND p.dataset_id = ? AND p.object_id = j.object_id AND p.archive_id <> 0 AND p.expired = 0";
             self.run(sql!(spend, job.id, dataset)).await?;
         }
-        if let Some(source) = job.source {
-            self.run(sql!("DELETE FROM source_objects WHERE job_id = ?", job.id)).await?;
-            self.run(match message.map(|cause| storable(&format!("job {}: {cause}", job.id))) {
-                Some(error) => sql!("UPDATE sources SET job_error = ?, job_failed_ms = <now> WHERE id = ?", error, source),
-                // What a job failed on is tried again after the next full scan. Until then the error stands.
-                None => sql!(
-                    "UPDATE sources SET job_error = NULL WHERE id = ? AND job_failed_ms < rescanned_ms AND rescanned_ms <= ?",
-                    source,
-                    job.created_ms
-                ),
-            })
-            .await?;
-        }
+        self.settle_backlogs(job, dataset, status, message).await?;
         let expired = self.count_expired(job, dataset).await?;
         self.touch(job.id);
         let archived = self
@@ -78,7 +66,7 @@ impl Tx {
             .await?;
         self.run(sql!(
             "UPDATE jobs SET status = ?, message = ?, objects_skipped = ?, objects_expired = ?,
-                owner = NULL, finished_ms = <now> WHERE id = ? AND status = ?",
+                owner = NULL, waiting_for = NULL, is_stalled = 0, finished_ms = <now> WHERE id = ? AND status = ?",
             status.as_str(),
             message.map(storable),
             archived.saturating_sub(job.totals.objects_archived + expired),

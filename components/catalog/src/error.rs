@@ -15,6 +15,8 @@ pub enum Error {
     Unavailable(String),
     #[error("the catalog failed: {0}")]
     Refused(String),
+    #[error("the catalog's disk is full")]
+    DiskFull,
     #[error("the catalog holds a value that cannot be read: {0}")]
     Unreadable(String),
     #[error("the catalog was written by a newer logbale; upgrade this one")]
@@ -61,6 +63,25 @@ fn will_pass(refusal: &dyn DatabaseError) -> bool {
     refusal.code().and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| matches!(code & 0xff, 5 | 6))
 }
 
+/// A refusal that comes of how PgBouncer is set up, with what to change.
+fn of_pooler(refusal: &dyn DatabaseError) -> Option<String> {
+    let remedy = match refusal.try_downcast_ref::<PgDatabaseError>()?.code() {
+        "08P01" if refusal.message().contains("startup parameter") => "ignore_startup_parameters = extra_float_digits",
+        // A prepared statement that is another client's, or is not there.
+        "42P05" | "26000" => "pool_mode = session, or from version 1.21 a max_prepared_statements above 0",
+        _ => return None,
+    };
+    Some(format!("{}; PgBouncer needs {remedy}", refusal.message()))
+}
+
+fn is_disk_full(refusal: &dyn DatabaseError) -> bool {
+    if let Some(mysql) = refusal.try_downcast_ref::<MySqlDatabaseError>() {
+        return matches!(mysql.number(), 1021 | 1114);
+    }
+    // PostgreSQL's code, SQLite's, and SQLite's for a shared-memory file that cannot grow.
+    refusal.code().is_some_and(|code| ["53100", "13", "4874"].contains(&&*code))
+}
+
 impl MaybeOutage for Error {
     fn is_outage(&self) -> bool {
         matches!(self, Self::Unavailable(_))
@@ -70,7 +91,9 @@ impl MaybeOutage for Error {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         match &error {
+            sqlx::Error::Database(refusal) if let Some(cause) = of_pooler(&**refusal) => Self::Refused(cause),
             sqlx::Error::Database(refusal) if will_pass(&**refusal) => Self::Unavailable(refusal.message().to_owned()),
+            sqlx::Error::Database(refusal) if is_disk_full(&**refusal) => Self::DiskFull,
             sqlx::Error::Database(refusal) => Self::Refused(refusal.message().to_owned()),
             // This is how a certificate that cannot be trusted shows.
             sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
@@ -87,7 +110,10 @@ impl From<sqlx::Error> for Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::Refused(error.to_string())
+        match error.kind() {
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => Self::DiskFull,
+            _ => Self::Refused(error.to_string()),
+        }
     }
 }
 

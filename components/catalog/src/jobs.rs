@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::sql::{Row, Sql, sql};
 use crate::transaction::{Named, Tx};
+use crate::waiting::{BLOCKED_LANES, lane_of};
 use crate::{Catalog, Error, ListedObject, Owner, Result};
 
 named_enum! {
@@ -89,6 +90,8 @@ pub struct Job {
     pub totals: Totals,
     pub created_ms: i64,
     pub finished_ms: Option<i64>,
+    /// What holds it up, if it is known that something does.
+    pub waiting_for: Option<String>,
 }
 
 fn select_jobs() -> Sql {
@@ -96,8 +99,11 @@ fn select_jobs() -> Sql {
         "SELECT id, config, source_id, retry_of, status, message, NULLIF(owner, ''), listed,
             attempt_key, plan_sealed, runner_job_id, objects_archived,
             objects_skipped, objects_expired, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
-            uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, created_ms, finished_ms FROM jobs"
+            uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, created_ms, finished_ms,
+            CASE WHEN owner = '' THEN (SELECT blocked.waiting_for FROM"
     )
+    .and(BLOCKED_LANES, [])
+    .and("WHERE blocked.lane = jobs.lane) ELSE waiting_for END FROM jobs", [])
 }
 
 fn read_job(row: &mut Row) -> Result<Job> {
@@ -129,6 +135,7 @@ fn read_job(row: &mut Row) -> Result<Job> {
         },
         created_ms: row.get()?,
         finished_ms: row.get()?,
+        waiting_for: row.get()?,
     })
 }
 
@@ -220,8 +227,8 @@ impl Tx {
         }
         let id = JobId(self.next_id("SELECT MAX(id) FROM jobs").await?);
         self.run(sql!(
-            "INSERT INTO jobs (id, request_key, request_digest, config, dataset, source_id, retry_of, status, owner, listed, created_ms)
-            VALUES (?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, <now>)",
+            "INSERT INTO jobs (id, request_key, request_digest, config, dataset, source_id, retry_of, status, owner, listed, machine, lane, created_ms)
+            VALUES (?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, <now>)",
             id,
             new.request_key.as_str(),
             new.request_digest.as_str(),
@@ -230,7 +237,9 @@ impl Tx {
             new.source.map(|source| source.0),
             new.retry_of.map(|job| job.0),
             owner.map_or("".into(), crate::sql::Arg::from),
-            new.listed
+            new.listed,
+            new.config.selection().and_then(|selection| selection.host.clone()),
+            lane_of(&new.config)
         ))
         .await?;
         for run in new.objects.chunk_by(|left, right| left.0 == right.0).collect::<Vec<_>>() {

@@ -36,13 +36,25 @@ pub async fn migrate(connection: &mut AnyConnection, dialect: Dialect) -> Result
     match dialect {
         Dialect::Sqlite => {
             connection.execute("PRAGMA journal_mode = WAL").await?;
-            let mut transaction = connection.begin_with(dialect.begin()).await?;
-            migrator.run_direct(None, &mut *transaction, false).await?;
-            Ok(transaction.commit().await?)
+            migrate_in_transaction(connection, "BEGIN IMMEDIATE", &migrator).await
         }
-        Dialect::Postgres => Ok(migrator.run_direct(None, connection, false).await?),
+        // The migrator's own lock is a session's, which a connection pooler may leave held.
+        Dialect::Postgres => {
+            let begin = "BEGIN; SET LOCAL client_min_messages = error; SELECT pg_advisory_xact_lock(7419)";
+            migrate_in_transaction(connection, begin, migrator.set_locking(false)).await
+        }
         Dialect::MySql => migrate_by_statements(connection, migrator.set_locking(false)).await,
     }
+}
+
+async fn migrate_in_transaction(
+    connection: &mut AnyConnection,
+    begin: &'static str,
+    migrator: &Migrator,
+) -> Result<()> {
+    let mut transaction = connection.begin_with(begin).await?;
+    migrator.run_direct(None, &mut *transaction, false).await?;
+    Ok(transaction.commit().await?)
 }
 
 /// MySQL cannot roll back a change to a table, so a migration that was cut short is run again over what it left.
@@ -58,8 +70,8 @@ async fn migrate_by_statements(connection: &mut AnyConnection, migrator: &Migrat
     for statement in statements {
         if let Err(error) = connection.execute(AssertSqlSafe(statement.to_owned())).await {
             let refusal = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>());
-            // The table, the column, the index or the row is there already.
-            if !refusal.is_some_and(|refusal| matches!(refusal.number(), 1050 | 1060 | 1061 | 1062)) {
+            // The table, the column, the index or the row is there already, or the column is gone already.
+            if !refusal.is_some_and(|refusal| matches!(refusal.number(), 1050 | 1060 | 1061 | 1062 | 1091)) {
                 return Err(error.into());
             }
         }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use logbale_task_io::{JobId, Key, ObjectId, ObjectMeta, StoreRef};
 
+use crate::machines::Claim;
 use crate::sql::{BATCH, Row, sql};
 use crate::transaction::{Named, Tx};
 use crate::{Catalog, Note, Result};
@@ -95,9 +96,9 @@ impl Catalog {
 
 impl Tx {
     pub async fn add_objects(&mut self, job: JobId, store: &StoreRef, objects: &[&ListedObject]) -> Result<()> {
-        let store = self.id_of(Named::Store, store).await?;
         for batch in objects.chunks(BATCH) {
-            let ids = self.object_ids(store, &batch.iter().map(|object| &object.meta).collect::<Vec<_>>()).await?;
+            let metas: Vec<_> = batch.iter().map(|object| &object.meta).collect();
+            let ids = self.object_ids(store, &metas, Claim::Move).await?;
             let sorted = batch.iter().zip(&ids).map(|(object, &id)| (sort_key(&object.meta.key, id), id));
             self.add_job_objects(job, sorted.collect()).await?;
             let failures =
@@ -119,7 +120,13 @@ impl Tx {
     }
 
     /// The id of each object. Those that are new are added.
-    pub async fn object_ids(&mut self, store: i64, objects: &[&ObjectMeta]) -> Result<Vec<ObjectId>> {
+    pub async fn object_ids(
+        &mut self,
+        name: &StoreRef,
+        objects: &[&ObjectMeta],
+        claim: Claim,
+    ) -> Result<Vec<ObjectId>> {
+        let store = self.id_of(Named::Store, name).await?;
         let select = sql!(
             "SELECT object_key, version, id, modified_ns FROM objects WHERE store_id = ? AND object_key IN",
             store
@@ -128,10 +135,25 @@ impl Tx {
         let read =
             |row: &mut Row| Ok(((Key(row.get()?), row.get::<String>()?), (ObjectId(row.get()?), row.get::<i64>()?)));
         let mut known: HashMap<_, _> = self.all(select, read).await?.into_iter().collect();
+        let mut with_siblings = Vec::new();
+        if name.is_file_system() {
+            // What could not be looked at has no version to be known by.
+            let is_new = |meta: &&ObjectMeta| {
+                meta.version.contains(':') && !known.contains_key(&(meta.key.clone(), meta.version.clone()))
+            };
+            let files: Vec<_> = objects.iter().copied().filter(is_new).collect();
+            let elsewhere = self.find_elsewhere(store, &files, claim).await?;
+            known.extend(
+                elsewhere
+                    .same
+                    .iter()
+                    .map(|(meta, id)| ((meta.key.clone(), meta.version.clone()), (*id, meta.modified_ns))),
+            );
+            with_siblings = elsewhere.moved_keys;
+        }
         let first_new = self.next_id("SELECT MAX(id) FROM objects").await?;
         let (mut ids, mut new) = (Vec::new(), Vec::new());
-        let (mut keys, mut with_siblings) =
-            (known.keys().map(|(key, _)| key.clone()).collect::<HashSet<_>>(), Vec::new());
+        let mut keys: HashSet<_> = known.keys().map(|(key, _)| key.clone()).collect();
         for meta in objects {
             let (id, modified_ns) = *known.entry((meta.key.clone(), meta.version.clone())).or_insert_with(|| {
                 with_siblings.extend(keys.replace(meta.key.clone()));

@@ -2,8 +2,28 @@
 
 use logbale_task_io::JobId;
 
-use crate::sql::{Row, sql};
+use crate::sql::{Row, Sql, sql};
+use crate::waiting::BLOCKED_LANES;
 use crate::{Catalog, Job, Owner, Result};
+
+const FREE: &str = "UPDATE jobs SET owner = '', waiting_for = NULL, is_stalled = 0 WHERE owner = ?";
+
+/// One of this process's jobs.
+#[derive(Clone, Copy, Debug)]
+pub struct OwnJob {
+    pub id: JobId,
+    pub has_attempt: bool,
+    /// Whether it waits for a store.
+    pub is_stalled: bool,
+}
+
+/// Leaves out the jobs over another machine's files, unless there are no `names` for this one.
+fn on_machine(sql: Sql, names: &[String]) -> Sql {
+    if names.is_empty() {
+        return sql;
+    }
+    sql.and("AND (machine IS NULL OR machine IN", []).list(names.iter().map(String::as_str)).and(")", [])
+}
 
 fn read_id(row: &mut Row) -> Result<JobId> {
     row.get().map(JobId)
@@ -24,39 +44,47 @@ impl Catalog {
         if seen.owner == Some(own) || !self.is_abandoned(&seen).await? {
             return Ok(seen.owner == Some(own));
         }
-        let adopt = "UPDATE jobs SET owner = ? WHERE id = ? AND owner IN ('', ?, ?)";
+        let adopt =
+            "UPDATE jobs SET owner = ?, waiting_for = NULL, is_stalled = 0 WHERE id = ? AND owner IN ('', ?, ?)";
         Ok(self.write(|| sql!(adopt, own, id, own, seen.owner.unwrap_or(own))).await? == 1)
     }
 
     /// Leaves this process's jobs for any coordinator to take.
     pub async fn disown_all(&self) -> Result<()> {
         let owner = self.enlist().await?;
-        self.write(|| sql!("UPDATE jobs SET owner = '' WHERE owner = ?", owner)).await.map(drop)
+        self.write(|| sql!(FREE, owner)).await.map(drop)
     }
 
     /// Frees the jobs of dead owners, and takes those of them that have an attempt. Gives all of this
-    /// process's jobs, each with whether it has an attempt, those first.
-    pub async fn recover_jobs(&self) -> Result<Vec<(JobId, bool)>> {
+    /// process's jobs, those with an attempt first. `machine` has the names that this one goes by.
+    pub async fn recover_jobs(&self, machine: &[String]) -> Result<Vec<OwnJob>> {
         let own = self.enlist().await?;
         for owner in self.read(|| sql!("SELECT DISTINCT owner FROM jobs WHERE owner > ''"), Row::parse::<Owner>).await?
         {
             if !self.is_alive(owner).await? {
-                self.write(|| sql!("UPDATE jobs SET owner = '' WHERE owner = ?", owner)).await?;
+                self.write(|| sql!(FREE, owner)).await?;
             }
         }
         let attempted = "SELECT id FROM jobs WHERE attempt_key > '' AND COALESCE(owner, '-') = ''";
-        for id in self.read(|| sql!(attempted), read_id).await? {
+        for id in self.read(|| on_machine(sql!(attempted), machine), read_id).await? {
             self.adopt_if_abandoned(id).await?;
         }
-        let select =
-            "SELECT id, CASE WHEN attempt_key IS NULL THEN 0 ELSE 1 END FROM jobs WHERE owner = ? ORDER BY 2 DESC, id";
-        self.read(|| sql!(select, own), |row| Ok((read_id(row)?, row.flag()?))).await
+        let select = "SELECT id, CASE WHEN attempt_key IS NULL THEN 0 ELSE 1 END, is_stalled FROM jobs WHERE owner = ? ORDER BY 2 DESC, id";
+        self.read(
+            || sql!(select, own),
+            |row| Ok(OwnJob { id: read_id(row)?, has_attempt: row.flag()?, is_stalled: row.flag()? }),
+        )
+        .await
     }
 
-    /// Takes up to `limit` of the oldest jobs that have no owner.
-    pub async fn adopt_free_jobs(&self, limit: usize) -> Result<Vec<JobId>> {
-        let (own, free) =
-            (self.enlist().await?, || sql!("SELECT id FROM jobs WHERE owner = '' ORDER BY id LIMIT ?", limit));
+    /// Takes up to `limit` of the oldest jobs that have no owner, and that can get on.
+    pub async fn adopt_free_jobs(&self, limit: usize, machine: &[String]) -> Result<Vec<JobId>> {
+        let own = self.enlist().await?;
+        let free = || {
+            let select =
+                sql!("SELECT id FROM jobs WHERE owner = '' AND lane NOT IN (SELECT lane FROM").and(BLOCKED_LANES, []);
+            on_machine(select.and(")", []), machine).and("ORDER BY id LIMIT ?", row![limit])
+        };
         if limit == 0 || self.read(free, read_id).await?.is_empty() {
             return Ok(Vec::new());
         }

@@ -24,6 +24,10 @@ pub struct Archive {
     /// Whether its fields have been recorded.
     pub surveyed: bool,
     pub published_ms: i64,
+    /// The catalog that it belongs to, if that is another. Nothing deletes it then.
+    pub foreign_catalog: Option<String>,
+    /// Whether the catalog tells machines apart, and so may know a file's machine better than the manifest does.
+    pub knows_machines: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +61,8 @@ pub struct Growth {
 pub(crate) fn select_archives() -> Sql {
     sql!(
         "SELECT a.id, s.name, a.object_key, a.size, a.object_count, a.placed_count, a.content_size, a.first_time,
-            a.last_time, a.times_floating, a.times_unknown, a.surveyed, a.published_ms
+            a.last_time, a.times_floating, a.times_unknown, a.surveyed, a.published_ms, a.foreign_catalog,
+            COALESCE((SELECT 1 FROM stores m WHERE m.name > 'local@' AND m.name < 'localA' LIMIT 1), 0)
         FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.state <> 'staged'"
     )
 }
@@ -73,6 +78,8 @@ pub(crate) fn read_archive(row: &mut Row) -> Result<Archive> {
         times: row.times()?,
         surveyed: row.flag()?,
         published_ms: row.get()?,
+        foreign_catalog: row.get()?,
+        knows_machines: row.flag()?,
     })
 }
 

@@ -1,16 +1,20 @@
 //! Brings the catalog into line with what a store holds.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use logbale_archive::Manifest;
-use logbale_task_io::{ArchiveName, JobId, Location, ObjectId};
+use logbale_task_io::{ArchiveName, JobId, Location, ObjectId, StoreRef};
 
+use crate::machines::Claim;
 use crate::sql::{BATCH, Row, sql};
 use crate::transaction::{Named, Tx};
 use crate::{ArchiveContents, Catalog, Result};
 
 /// Stands for the job of an object that was found in an archive.
 const NO_JOB: JobId = JobId(0);
+
+/// Stands for the catalog of an archive that names none.
+pub const UNKNOWN_CATALOG: &str = "unknown";
 
 /// An archive in a store, which the catalog may not know.
 #[derive(Clone, Copy)]
@@ -20,6 +24,8 @@ pub struct FoundArchive<'a> {
     pub size: u64,
     pub marked: bool,
     pub manifest: &'a Manifest,
+    /// The catalog that it belongs to, if that is another.
+    pub foreign_catalog: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,13 +71,20 @@ impl Catalog {
             if tx.number(sql!(doomed, store, &location.key, name)).await?.is_some() {
                 return tx.commit(Adoption::Unneeded);
             }
+            // This catalog made one that it has a row for, whatever the manifest says.
+            let was_own = sql!("SELECT 1 FROM archives WHERE name = ? AND foreign_catalog IS NULL", name);
+            let was_own = tx.number(was_own).await?.is_some();
+            let foreign_catalog = found.foreign_catalog.filter(|_| !was_own).map(str::to_owned);
             // One that was deleted and is there again has been restored from a backup, on purpose.
             let restored = "DELETE FROM placements WHERE archive_id = (SELECT id FROM archives WHERE name = ? AND state = 'deleted')";
             tx.run(sql!(restored, name)).await?;
             tx.run(sql!("DELETE FROM archives WHERE name = ? AND state IN ('staged', 'deleted')", name)).await?;
             let known = tx.number(sql!("SELECT id FROM archives WHERE name = ?", name)).await?;
             let (dataset, ids) =
-                (tx.id_of(Named::Dataset, &manifest.header.dataset).await?, tx.ids_in(manifest).await?);
+                (tx.id_of(Named::Dataset, &manifest.header.dataset).await?, tx.ids_in(manifest, known.is_none()).await?);
+            if known.is_some() {
+ tx.set_foreign(name, foreign_catalog.clone()).await?;
+}
             let (mut held, added) = tx.free_places(dataset, &ids, known.is_none() && found.marked).await?;
             let mut contents = ArchiveContents::new(name, found.size, manifest, ids);
             contents.objects.retain(|placed| held.insert(placed.object));
@@ -84,6 +97,7 @@ impl Catalog {
                 None => {
                     let id = tx.stage(name, dataset, location, owner).await?;
                     tx.publish(id, dataset, NO_JOB, &contents).await?;
+                    tx.set_foreign(name, foreign_catalog).await?;
                     tx.run(sql!(
                         "UPDATE archives SET state = 'marked' WHERE id = ? AND state = 'published' AND ? = 1",
                         id,
@@ -95,6 +109,43 @@ impl Catalog {
             tx.commit(Adoption::Added(added))
         })
         .await
+    }
+
+    /// Those of `names` that belong to other catalogs, by catalog.
+    pub async fn foreign_archives(&self, names: &[ArchiveName]) -> Result<BTreeMap<String, Vec<ArchiveName>>> {
+        let select = "SELECT foreign_catalog, name FROM archives WHERE foreign_catalog IS NOT NULL AND name IN";
+        let mut foreign = BTreeMap::<_, Vec<_>>::new();
+        for batch in names.chunks(BATCH) {
+            let rows = self.read(|| sql!(select).list(batch.iter().copied()), |row| Ok((row.get()?, row.parse()?)));
+            rows.await?.into_iter().for_each(|(catalog, name)| foreign.entry(catalog).or_default().push(name));
+        }
+        Ok(foreign)
+    }
+
+    /// Makes `archives` this catalog's own, on the user's word that their `catalog` is gone.
+    pub async fn take_over(&self, catalog: &str, archives: &[ArchiveName]) -> Result<()> {
+        self.transact(|mut tx| async {
+            if catalog != UNKNOWN_CATALOG {
+                tx.run(sql!("<insert unless present> INTO predecessors (name) VALUES (?)", catalog)).await?;
+            }
+            for batch in archives.chunks(BATCH) {
+                let names = || batch.iter().copied();
+                let datasets = sql!(
+                    "SELECT DISTINCT d.name FROM archives a JOIN datasets d ON d.id = a.dataset_id WHERE a.name IN"
+                );
+                for dataset in tx.all(datasets.list(names()), Row::parse).await? {
+                    tx.note_settings_change(&dataset).await?;
+                }
+                tx.run(sql!("UPDATE archives SET foreign_catalog = NULL WHERE name IN").list(names())).await?;
+            }
+            tx.commit(())
+        })
+        .await
+    }
+
+    /// The catalogs that this one has taken over from.
+    pub async fn predecessors(&self) -> Result<Vec<String>> {
+        self.read(|| sql!("SELECT name FROM predecessors ORDER BY name"), Row::get).await
     }
 
     /// Takes objects out of the archive `id`, so that they can be archived again.
@@ -114,7 +165,12 @@ impl Catalog {
 }
 
 impl Tx {
-    async fn ids_in(&mut self, manifest: &Manifest) -> Result<Vec<ObjectId>> {
+    async fn set_foreign(&mut self, name: ArchiveName, catalog: Option<String>) -> Result<()> {
+        self.run(sql!("UPDATE archives SET foreign_catalog = ? WHERE name = ?", catalog, name)).await.map(drop)
+    }
+
+    /// Archives come oldest first, so one that `is_new` has the latest word on which machine a file is on.
+    async fn ids_in(&mut self, manifest: &Manifest, is_new: bool) -> Result<Vec<ObjectId>> {
         let batches: Vec<_> = manifest
             .entries
             .chunk_by(|left, right| left.store == right.store)
@@ -122,8 +178,9 @@ impl Tx {
             .collect();
         let mut ids = Vec::new();
         for batch in batches {
-            let store = self.id_of(Named::Store, &manifest.header.stores[batch[0].store]).await?;
-            ids.extend(self.object_ids(store, &batch.iter().map(|entry| &entry.meta).collect::<Vec<_>>()).await?);
+            let (store, objects) = (&manifest.header.stores[batch[0].store], batch.iter().map(|entry| &entry.meta));
+            let claim = if is_new && *store != StoreRef::Local { Claim::Move } else { Claim::Share };
+            ids.extend(self.object_ids(store, &objects.collect::<Vec<_>>(), claim).await?);
         }
         Ok(ids)
     }

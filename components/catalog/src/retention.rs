@@ -20,10 +20,10 @@ const EXPIRED_AT_ONCE: usize = 16;
 /// As the schema has it for a new dataset.
 const FIRST_GRACE: Duration = Duration::from_secs(3600);
 
-/// Selects the dataset's live archives that were published at least `age` ago. Event times play no part.
+/// Selects the dataset's own live archives that were published at least `age` ago. Event times play no part.
 fn older_than(select: Sql, dataset: &DatasetName, age: Duration) -> Sql {
     let condition = "AND a.state IN ('published', 'marked') AND a.dataset_id = (SELECT id FROM datasets WHERE name = ?)
-        AND a.published_ms <= <now> - ?";
+        AND a.foreign_catalog IS NULL AND a.published_ms <= <now> - ?";
     select.and(condition, [dataset.into(), age.into()])
 }
 
@@ -52,6 +52,13 @@ impl Catalog {
         Ok(counts.first().copied().unwrap_or_default())
     }
 
+    /// How many archives would expire if they were this catalog's own.
+    pub async fn count_foreign_past_retention(&self) -> Result<u64> {
+        let count = "SELECT COUNT(*) FROM datasets d CROSS JOIN archives a WHERE d.hold_reason IS NULL AND a.dataset_id = d.id
+            AND a.state IN ('published', 'marked') AND a.published_ms <= <now> - d.retain_ms AND a.foreign_catalog IS NOT NULL";
+        Ok(self.number(|| sql!(count)).await?.unwrap_or(0) as u64)
+    }
+
     /// Changes the settings that are given. A `retain` of `Some(None)` keeps archives for ever. Expired ones
     /// that still have their markers come back if they are now to be kept.
     pub async fn set_dataset(
@@ -69,6 +76,7 @@ impl Catalog {
                 tx.run(sql!("UPDATE datasets SET retain_ms = ? WHERE name = ?", millis(retain), dataset)).await?;
                 tx.revive(dataset, retain).await?;
             }
+            tx.note_settings_change(dataset).await?;
             tx.commit(())
         })
         .await
@@ -85,6 +93,7 @@ impl Catalog {
             if reason.is_some() {
                 tx.revive(dataset, None).await?;
             }
+            tx.note_settings_change(dataset).await?;
             tx.commit(())
         })
         .await
@@ -117,6 +126,7 @@ impl Catalog {
     }
 
     /// Expires all of a dataset's archives, and forgets its objects and settings. It refuses one that is held or in use.
+    /// Archives of another catalog are only forgotten.
     pub async fn delete_dataset(&self, dataset: &DatasetName) -> Result<()> {
         self.transact(|mut tx| async {
             let in_use = |why: String| Err(Error::DatasetInUse { dataset: dataset.clone(), why });
@@ -139,12 +149,14 @@ impl Catalog {
             let Some(id) = tx.number(sql!("SELECT id FROM datasets WHERE name = ?", dataset)).await? else {
                 return Err(Error::NoSuchDataset(dataset.clone()));
             };
+            tx.run(sql!("DELETE FROM archives WHERE dataset_id = ? AND foreign_catalog IS NOT NULL", id)).await?;
             let live = sql!("SELECT id FROM archives WHERE dataset_id = ? AND state IN ('published', 'marked')", id);
             let live: Vec<i64> = tx.all(live, Row::get).await?;
             for forget in [
                 "DELETE FROM placements WHERE dataset_id = ?",
                 "DELETE FROM fields WHERE dataset_id = ?",
                 "DELETE FROM tombstones WHERE dataset_id = ? AND kind = 'source'",
+                "UPDATE datasets SET settings_version = settings_version + 1 WHERE id = ? AND settings_version > 0",
                 "UPDATE datasets SET deleted = 1, retain_ms = NULL, zone = NULL WHERE id = ?",
             ] {
                 tx.run(sql!(forget, id)).await?;
@@ -181,7 +193,7 @@ impl Tx {
     }
 
     /// Takes back the tombstones that retention gave to archives younger than `retain`, unless their markers are gone.
-    async fn revive(&mut self, dataset: &DatasetName, retain: Option<Duration>) -> Result<()> {
+    pub async fn revive(&mut self, dataset: &DatasetName, retain: Option<Duration>) -> Result<()> {
         let select = "SELECT t.id, a.id FROM tombstones t JOIN archives a ON a.id = t.archive_id
             WHERE t.object_id = 0 AND t.kind = 'marker' AND t.reason = ?
                 AND t.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.published_ms > <now> - ?";

@@ -1,6 +1,7 @@
 //! What a runner keeps across a restart.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use logbale_task_io::{Message, PlannedTask, RunnerJobId};
 
@@ -24,6 +25,8 @@ pub enum RunnerState {
 pub struct RunnerTask {
     pub task: PlannedTask,
     pub failures: u32,
+    /// How many processes have died while they were running it.
+    pub deaths: u32,
 }
 
 impl Catalog {
@@ -64,9 +67,13 @@ impl Catalog {
 
     /// The first unfinished task from the index `first` on.
     pub async fn next_runner_task(&self, id: &RunnerJobId, first: u32) -> Result<Option<RunnerTask>> {
-        let select = "SELECT task_index, policy, input, failures FROM runner_tasks
+        let select = "SELECT task_index, policy, input, failures, deaths, runner FROM runner_tasks
             WHERE runner_job_id = ? AND task_index >= ? ORDER BY task_index LIMIT 1";
-        let read = |row: &mut Row| Ok(RunnerTask { task: read_planned_task(row)?, failures: row.count()? as u32 });
+        let read = |row: &mut Row| {
+            let (task, failures, deaths) = (read_planned_task(row)?, row.count()? as u32, row.count()? as u32);
+            let has_died = row.optional()?.is_some_and(|runner| !self.is_own(runner));
+            Ok(RunnerTask { task, failures, deaths: deaths + u32::from(has_died) })
+        };
         Ok(self.read(|| sql!(select, id, first), read).await?.pop())
     }
 
@@ -75,6 +82,30 @@ impl Catalog {
         let select = || sql!("SELECT MIN(task_index), MAX(task_index) FROM runner_tasks WHERE runner_job_id = ?", id);
         let bounds = self.read(select, |row| Ok(row.get::<Option<i64>>()?.zip(row.get::<Option<i64>>()?))).await?;
         Ok(bounds.into_iter().flatten().next().map(|(first, last)| first as u32..last as u32 + 1))
+    }
+
+    /// Says that this process is running the task. If it neither finishes it nor puts it down, it has died.
+    pub async fn take_up_runner_task(&self, id: &RunnerJobId, index: u32, deaths: u32) -> Result<()> {
+        let own = self.enlist().await?;
+        self.shared.has_run_tasks.store(true, Ordering::Relaxed);
+        let take_up = "UPDATE runner_tasks SET runner = ?, deaths = ? WHERE runner_job_id = ? AND task_index = ?";
+        self.write(|| sql!(take_up, own, deaths, id, index)).await.map(drop)
+    }
+
+    pub async fn put_down_runner_task(&self, id: &RunnerJobId, index: u32) -> Result<()> {
+        let put_down =
+            "UPDATE runner_tasks SET runner = NULL WHERE runner_job_id = ? AND task_index = ? AND runner = ?";
+        let own = self.enlist().await?;
+        self.write(|| sql!(put_down, id, index, own)).await.map(drop)
+    }
+
+    /// For a process that ends in good order. If this fails, each of its tasks counts one death too many.
+    pub(crate) async fn put_down_tasks(&self) {
+        if self.shared.has_run_tasks.load(Ordering::Relaxed)
+            && let Ok(own) = self.enlist().await
+        {
+            let _ = self.write(|| sql!("UPDATE runner_tasks SET runner = NULL WHERE runner = ?", own)).await;
+        }
     }
 
     pub async fn set_runner_task_failures(&self, id: &RunnerJobId, index: u32, failures: u32) -> Result<()> {

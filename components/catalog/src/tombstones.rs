@@ -129,17 +129,24 @@ impl Catalog {
     }
 
     /// Retires tombstones of `kind` whose keys the store has confirmed as `gone`, or as changed and so `spared`.
-    pub async fn retire(&self, kind: TombstoneKind, gone: &[&Tombstone], spared: &[&Tombstone]) -> Result<()> {
+    /// Gives those of `gone` that are news, since another tombstone may have taken the same source.
+    pub async fn retire<'a>(
+        &self,
+        kind: TombstoneKind,
+        gone: &[&'a Tombstone],
+        spared: &[&Tombstone],
+    ) -> Result<Vec<&'a Tombstone>> {
         if gone.is_empty() && spared.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         self.transact(|mut tx| async {
-            if !gone.is_empty() {
-                tx.note_gone(kind, gone).await?;
+            let news = tx.unrecorded(kind, gone).await?;
+            if !news.is_empty() {
+                tx.note_gone(kind, &news).await?;
             }
             let drop = sql!("DELETE FROM tombstones WHERE kind = ? AND id IN", kind.as_str());
             tx.run(drop.list(ids(gone).chain(ids(spared)))).await?;
-            tx.commit(())
+            tx.commit(news)
         })
         .await
     }
@@ -205,9 +212,24 @@ impl Tx {
         self.run(sql!("UPDATE counters SET last_tombstone = last_tombstone + ?", count)).await.map(|_| first)
     }
 
+    /// Those of `gone` whose objects have no other record of their deletion. An object that is written
+    /// again with the same content keeps its id, and can be deleted once more.
+    async fn unrecorded<'a>(&mut self, kind: TombstoneKind, gone: &[&'a Tombstone]) -> Result<Vec<&'a Tombstone>> {
+        if kind != TombstoneKind::Source || gone.is_empty() {
+            return Ok(gone.to_vec());
+        }
+        let select = "SELECT o.id FROM objects o CROSS JOIN deletions r
+            WHERE r.object_id = o.id AND r.modified_ns = o.modified_ns AND o.id IN";
+        let recorded = self.all(sql!(select).list(gone.iter().map(|tombstone| tombstone.object)), Row::get).await?;
+        let mut recorded: HashSet<i64> = recorded.into_iter().collect();
+        Ok(gone.iter().copied().filter(|tombstone| recorded.insert(tombstone.object.0)).collect())
+    }
+
     async fn note_gone(&mut self, kind: TombstoneKind, gone: &[&Tombstone]) -> Result<()> {
-        let record = "INSERT INTO deletions (id, kind, store_id, object_key, reason, size, dataset_id, deleted_ms)
-            SELECT id, kind, store_id, object_key, reason, size, dataset_id, <now> FROM tombstones WHERE id IN";
+        let record = "INSERT INTO deletions (id, kind, store_id, object_key, reason, size, dataset_id, deleted_ms, object_id, modified_ns)
+            SELECT id, kind, store_id, object_key, reason, size, dataset_id, <now>, object_id,
+                COALESCE((SELECT o.modified_ns FROM objects o WHERE o.id = tombstones.object_id), 0)
+            FROM tombstones WHERE id IN";
         match kind {
             TombstoneKind::Leftover => return Ok(()),
             TombstoneKind::Marker => {

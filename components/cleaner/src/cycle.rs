@@ -66,12 +66,15 @@ impl Cleaner {
     async fn do_chores(&self, chores: Chores, report: &Mutex<Report>) -> Result<()> {
         report.lock().silent.clear();
         self.settle_archives(report).await?;
+        self.save_settings(report).await?;
         if chores >= Chores::Sources {
             self.condemn_sources(report).await?;
         }
         if chores == Chores::Everything {
             let expired = self.catalog.expire_archives().await?;
-            report.lock().archives_expired += expired;
+            let foreign = self.catalog.count_foreign_past_retention().await?;
+            let mut report = report.lock();
+            (report.archives_expired, report.archives_foreign) = (report.archives_expired + expired, foreign);
         }
         let mut by_store = BTreeMap::<_, Vec<_>>::new();
         for Queue { store, kind } in self.catalog.queues().await?.into_iter().filter(|queue| chores.include(queue.kind))
@@ -79,6 +82,8 @@ impl Cleaner {
             by_store.entry(store).or_default().push(kind);
         }
         try_join_all(by_store.into_iter().map(|(store, kinds)| self.drain_store(store, kinds, report))).await?;
+        self.catalog.forget_old_jobs().await?;
+        self.catalog.keep_reserve();
         self.catalog.forget_dead_owners().await
     }
 
@@ -107,6 +112,7 @@ impl Cleaner {
         let mut next_wait = FRUITLESS.waits();
         loop {
             let report = Mutex::default();
+            self.catalog.release_reserve_if_needed();
             self.run_cycle(Chores::Everything, &report).await?;
             let report: Report = report.into_inner();
             report.log();
@@ -174,17 +180,27 @@ impl Report {
     /// Forgets what the next cycle will find again, and gives how much has drained.
     fn start_over(&mut self) -> u64 {
         (self.throttled, self.failed, self.sources_needed, self.sources_open) = (0, 0, 0, 0);
+        (self.sources_not_owned, self.sources_unprovable) = (0, 0);
         self.problems.clear();
         self.spared.clear();
+        self.unsaved.clear();
         self.drained
     }
 
     fn log(&self) {
         self.problems.iter().for_each(|(location, cause)| tracing::warn!("{location} stays: {cause}"));
+        self.unsaved.iter().for_each(|cause| tracing::warn!("{cause}"));
+        if self.archives_foreign > 0 {
+            tracing::warn!("{} {}", self.archives_foreign, Self::WHY_FOREIGN_STAY);
+        }
         self.unsound.iter().for_each(|fault| tracing::error!("{fault}; its sources are kept"));
         self.spared
             .iter()
             .for_each(|archive| tracing::warn!("{archive} is newer than the catalog's record of it, and is kept"));
+        self.doubts_of_writers()
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .for_each(|(count, why)| tracing::warn!("{count} {why}"));
         if self.drained + self.archives_expired + self.throttled + self.failed + self.sources_compressed > 0 {
             tracing::info!(
                 archives_expired = self.archives_expired,

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use futures::stream::{self, StreamExt};
 use logbale_store::{Deletion, Doomed, Store};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::pace::Pace;
+
+/// Few, since a delete that queues behind others comes later after its look.
+const LOOKS_AT_ONCE: usize = 2;
 
 /// Keys by what became of them. One that is sent twice counts twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +41,16 @@ impl Counts {
     }
 }
 
+/// What is checked as each delete is sent, beyond the version that it names.
+#[derive(Clone, Copy)]
+pub enum Care {
+    None,
+    /// That no program has it open for writing.
+    Unwritten,
+    /// For a server that ignores conditions: that one more look shows the same version, from before this time.
+    ModifiedBefore(i64),
+}
+
 pub struct Drain {
     pub store: Arc<dyn Store>,
     pace: Mutex<Pace>,
@@ -64,12 +78,29 @@ impl Drain {
     }
 
     /// Gives each key's outcome, in order.
-    pub async fn send(&self, batch: &[Doomed]) -> Vec<Deletion> {
+    pub async fn send(&self, batch: &[Doomed], care: Care) -> Vec<Deletion> {
         let sent = Instant::now();
-        let outcomes = self.store.delete(batch).await;
+        let outcomes = match care {
+            Care::None => self.store.delete(batch).await,
+            Care::Unwritten => self.store.delete_sources(batch).await,
+            Care::ModifiedBefore(limit) => {
+                let deletes: Vec<_> = batch.iter().map(|doomed| self.delete_if_old(doomed, limit)).collect();
+                stream::iter(deletes).buffered(LOOKS_AT_ONCE).collect().await
+            }
+        };
         let throttled = outcomes.iter().filter(|outcome| **outcome == Deletion::Throttled).count();
         self.pace.lock().answered(sent, batch.len(), throttled);
         self.counts.add(&outcomes);
         outcomes
+    }
+
+    async fn delete_if_old(&self, doomed: &Doomed, modified_before_ns: i64) -> Deletion {
+        match self.store.head(&doomed.key).await {
+            Ok(found) if found.modified_ns >= modified_before_ns || Some(&found.version) != doomed.version.as_ref() => {
+                Deletion::Changed
+            }
+            Ok(_) => self.store.delete(&[Doomed::any(doomed.key.clone())]).await.remove(0),
+            Err(error) => Err(error).into(),
+        }
     }
 }

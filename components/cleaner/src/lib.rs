@@ -5,13 +5,13 @@
 mod cycle;
 mod drain;
 mod leftovers;
-mod open_files;
 mod pace;
 mod purge;
 mod queue;
+mod settings;
 mod sources;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,8 +44,17 @@ pub struct Report {
     /// Sources that stay for now: another job, a source or a hold needs them, or a program has them open.
     pub sources_needed: u64,
     pub sources_open: u64,
+    /// Sources that stay since they cannot be shown to have no writer: another user's, or on a shared file system.
+    pub sources_not_owned: u64,
+    pub sources_unprovable: u64,
     /// Staged archives that have a marker: the catalog is older than their publication.
     pub spared: Vec<Location>,
+    /// Why some copies of datasets' settings are out of date.
+    pub unsaved: Vec<String>,
+    /// Archives that are past their retention, and stay since they belong to another catalog.
+    pub archives_foreign: u64,
+    /// The machines that have sources to delete, which only they can do.
+    pub other_machines: BTreeSet<String>,
     pub throttled: u64,
     pub failed: u64,
     /// The first few failures.
@@ -57,6 +66,25 @@ pub struct Report {
 }
 
 impl Report {
+    pub const WHY_FOREIGN_STAY: &str = "stay past their retention, since they belong to another catalog; \
+        if that is gone, run `logbale rebuild LOCATION --take-over`";
+
+    /// How many sources stay because they may have a writer, each count with why and what to do.
+    pub fn doubts_of_writers(&self) -> [(u64, &'static str); 2] {
+        [
+            (
+                self.sources_not_owned,
+                "stay, since they are another user's, and only a file's owner can prove that no program has it open; \
+                run `logbale clean` as that user or root, or give logbale CAP_LEASE",
+            ),
+            (
+                self.sources_unprovable,
+                "stay, since their file system cannot prove that no program has them open; \
+                if none ever does, compress again with --delete-sources --write-once",
+            ),
+        ]
+    }
+
     fn fail(&mut self, location: Location, cause: impl ToString) {
         self.failed += 1;
         if self.problems.len() < PROBLEMS_KEPT {

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
+use logbale_query::settings_in;
 use logbale_runtime::{Backoff, joined};
-use logbale_store::{Deletion, Doomed, GuardCost, Listed, Pages, Result, Store, is_written_by_logbale};
-use logbale_task_io::{Key, Location, ObjectMeta};
+use logbale_store::{Conditions, Deletion, Doomed, Listed, Pages, Result, Store, is_written_by_logbale};
+use logbale_task_io::{ArchiveName, Key, Location, ObjectMeta, SavedSettings};
 use regex::bytes::Regex;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::drain::{Counts, Drain};
+use crate::drain::{Care, Counts, Drain};
 
 /// Failed keys wait in memory for their retry. Any past this many bytes of them get none.
 const RETRY_BYTES: usize = 32 << 20;
@@ -64,6 +65,7 @@ struct Run<'a, F> {
     progress: &'a PurgeProgress,
     tell: F,
     drain: Arc<Drain>,
+    care: Care,
     batches: JoinSet<Vec<(Doomed, Deletion)>>,
     /// `None` in the last pass.
     to_retry: Option<Vec<Doomed>>,
@@ -73,6 +75,20 @@ struct Run<'a, F> {
 impl Purge {
     fn pages<'a>(&self, store: &'a dyn Store) -> Pages<'a> {
         if self.raw_prefix { store.list_prefix(&self.scope.key, None) } else { store.list(&self.scope.key) }
+    }
+
+    /// A copy of some dataset's settings that has a hold, if the purge could take archives beside it.
+    /// It may be any catalog's, and is found with no catalog.
+    pub async fn hold_in_the_way(&self, store: &dyn Store) -> logbale_query::Result<Option<(Location, SavedSettings)>> {
+        if !self.include_archives {
+            return Ok(None);
+        }
+        let mut pages = self.pages(store);
+        // The scope may be some of a dataset's archives.
+        if self.raw_prefix || ArchiveName::of_file(self.scope.key.file_name()).is_some() {
+            pages = pages.chain(store.list_prefix(&self.scope.key.parent().join(SavedSettings::PREFIX), None)).boxed();
+        }
+        Ok(settings_in(store, &self.scope, pages).await?.into_iter().find(|(_, copy)| copy.hold.is_some()))
     }
 
     /// The objects of a page that are to go. Both modes choose here.
@@ -130,6 +146,19 @@ impl Purge {
         Ok(())
     }
 
+    /// An object that is written again after it was listed is no longer old. A server that cannot be tested for
+    /// its conditions is taken to ignore them.
+    async fn care(&self, store: &dyn Store) -> Care {
+        let Some(limit) = self.modified_before_ns else { return Care::None };
+        let directory = if self.raw_prefix { self.scope.key.parent() } else { self.scope.key.clone() };
+        let is_one_object = store.conditions() == Conditions::Costly && store.head(&self.scope.key).await.is_ok();
+        if !is_one_object && store.keeps_conditions(&directory).await.unwrap_or(false) {
+            Care::None
+        } else {
+            Care::ModifiedBefore(limit)
+        }
+    }
+
     /// The error is the listing's. Whatever ends it, every batch in flight is waited for and counted.
     pub async fn delete(
         &self,
@@ -139,8 +168,17 @@ impl Purge {
     ) -> Result<()> {
         let drain = Arc::new(Drain::new(store.clone(), progress.sent.clone()));
         let may_retry = |pass| (pass < self.retries && !self.halt_on_error).then(Vec::new);
-        let mut run =
-            Run { purge: self, progress, tell, drain, batches: JoinSet::new(), to_retry: may_retry(0), retry_bytes: 0 };
+        let care = self.care(&*store).await;
+        let mut run = Run {
+            purge: self,
+            progress,
+            tell,
+            drain,
+            care,
+            batches: JoinSet::new(),
+            to_retry: may_retry(0),
+            retry_bytes: 0,
+        };
         let listed = run.first_pass(&*store).await;
         run.wait_until_in_flight(0).await;
         let mut next_wait = RETRY_WAITS.waits();
@@ -163,8 +201,7 @@ impl Purge {
 impl<F: FnMut(PurgeEvent<'_>)> Run<'_, F> {
     async fn first_pass(&mut self, store: &dyn Store) -> Result<()> {
         let (mut pages, mut batch) = (self.purge.pages(store), Vec::new());
-        // An object that is written again after it was listed is no longer old.
-        let worth = if self.purge.modified_before_ns.is_some() { GuardCost::Permission } else { GuardCost::Nothing };
+        let names_versions = self.purge.modified_before_ns.is_some() || store.conditions() == Conditions::Free;
         while !self.progress.halted.load(Relaxed) {
             let page = tokio::select! {
                 page = pages.try_next() => page?,
@@ -179,7 +216,7 @@ impl<F: FnMut(PurgeEvent<'_>)> Run<'_, F> {
             };
             let Some(page) = page else { break };
             for ObjectMeta { key, version, .. } in self.purge.choose(page, self.progress, &mut self.tell) {
-                batch.push(Doomed { key, version: (store.guard_cost() <= worth).then_some(version) });
+                batch.push(Doomed { key, version: names_versions.then_some(version) });
                 if batch.len() == store.batch_size() {
                     self.start(std::mem::take(&mut batch)).await;
                 }
@@ -200,7 +237,7 @@ impl<F: FnMut(PurgeEvent<'_>)> Run<'_, F> {
             self.record(joined(async { done }).await);
         }
         if !self.progress.halted.load(Relaxed) {
-            self.batches.spawn(send_through_throttling(self.drain.clone(), batch, self.purge.patience));
+            self.batches.spawn(send_through_throttling(self.drain.clone(), batch, self.care, self.purge.patience));
         }
     }
 
@@ -239,11 +276,12 @@ impl<F: FnMut(PurgeEvent<'_>)> Run<'_, F> {
 async fn send_through_throttling(
     drain: Arc<Drain>,
     mut batch: Vec<Doomed>,
+    care: Care,
     patience: Duration,
 ) -> Vec<(Doomed, Deletion)> {
     let (mut done, mut progressed, mut next_wait) = (Vec::new(), Instant::now(), RETRY_WAITS.waits());
     loop {
-        let (outcomes, sent) = (drain.send(&batch).await, batch.len());
+        let (outcomes, sent) = (drain.send(&batch, care).await, batch.len());
         let may_wait = progressed.elapsed() < patience;
         let (throttled, settled): (Vec<_>, Vec<_>) =
             batch.into_iter().zip(outcomes).partition(|(_, outcome)| may_wait && *outcome == Deletion::Throttled);

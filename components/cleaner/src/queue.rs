@@ -1,5 +1,6 @@
 //! Drains a store's tombstones, a batch at a time. Each batch's outcome is recorded as soon as it is known.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,7 +10,7 @@ use logbale_store::{Deletion, Doomed, ErrorKind};
 use logbale_task_io::{ArchiveName, Location, StoreRef};
 use parking_lot::Mutex;
 
-use crate::drain::Drain;
+use crate::drain::{Care, Drain};
 use crate::{Cleaner, Report};
 
 const BATCHES_AT_ONCE: usize = 4;
@@ -45,6 +46,10 @@ impl Cleaner {
         mut kinds: Vec<TombstoneKind>,
         report: &Mutex<Report>,
     ) -> Result<()> {
+        if let Some(machine) = self.query.stores.other_machine(&store) {
+            report.lock().other_machines.insert(machine.to_owned());
+            return Ok(());
+        }
         let drain = match self.query.stores.open(&store).await {
             Ok(opened) => {
                 let new = || Arc::new(Drain::new(opened, self.counts.clone()));
@@ -105,7 +110,8 @@ impl Cleaner {
         let sendable = sendable.into_iter().filter(|(tombstone, _)| authorised.contains(&tombstone.id));
         let (sent, doomed): (Vec<_>, Vec<_>) = sendable.unzip();
         if !sent.is_empty() {
-            let send = async { Ok(drain.send(&doomed).await) };
+            let care = if queue.kind == TombstoneKind::Source { Care::Unwritten } else { Care::None };
+            let send = async { Ok(drain.send(&doomed, care).await) };
             let answers =
                 self.patiently(&queue.store, report, send).await.unwrap_or_else(|error: logbale_store::Error| {
                     let unanswered = vec![Deletion::Failed(error.message); doomed.len()];
@@ -127,10 +133,17 @@ impl Cleaner {
         if queue.kind == TombstoneKind::Source {
             return self.judge_sources(&queue.store, &*drain.store, batch, report).await;
         }
-        let mut verdicts = Vec::new();
+        let (mut verdicts, mut doubts) = (Vec::new(), HashMap::new());
         for Tombstone { key, .. } in batch {
+            let directory = Location::new(&queue.store, &key.parent());
+            if queue.kind != TombstoneKind::Leftover && !doubts.contains_key(&directory) {
+                doubts.insert(directory.clone(), self.doubt_of_settings(&directory, report).await?);
+            }
             let send = |suffix| Verdict::Send(Doomed::any(key.with_suffix(suffix)));
             verdicts.push(match queue.kind {
+                _ if let Some(Some(doubt)) = doubts.get(&directory) => {
+                    Verdict::Settled(Deletion::Failed(doubt.clone()))
+                }
                 // A disk that is not mounted must not pass for one from which the archive is gone.
                 TombstoneKind::Marker | TombstoneKind::Archive
                     if drain.store.is_local() && drain.store.find(&key.directory()).await.is_ok() =>
@@ -162,9 +175,10 @@ impl Cleaner {
                 Deletion::Failed(cause) => report.lock().fail(Location::new(&queue.store, &tombstone.key), cause),
             }
         }
-        self.catalog.retire(queue.kind, &gone, &spared).await?;
+        let retired = gone.len() + spared.len();
+        let gone = self.catalog.retire(queue.kind, &gone, &spared).await?;
         let (mut report, count) = (report.lock(), gone.len() as u64);
-        report.drained += count + spared.len() as u64;
+        report.drained += retired as u64;
         report.sources_changed += spared.len() as u64;
         match queue.kind {
             TombstoneKind::Marker => return Ok(()),

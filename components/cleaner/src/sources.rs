@@ -5,12 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use logbale_catalog::{Archive, ArchivedObject, Result, SpentGroup, Tombstone};
 use logbale_query::hash_of;
-use logbale_runtime::blocking;
-use logbale_store::{Deletion, Doomed, ErrorKind, Store};
+use logbale_store::{Deletion, Doomed, ErrorKind, Store, Writers};
 use logbale_task_io::{Filter, JobConfig, JobId, ObjectId, Service, SourceCleanup, StoreRef};
 use parking_lot::Mutex;
 
-use crate::open_files::OpenFiles;
 use crate::queue::Verdict;
 use crate::{Cleaner, Report};
 
@@ -21,7 +19,7 @@ const READ_IN_PATIENCE: u64 = 256 << 20;
 fn wait_for(object: &ArchivedObject, terms: SourceCleanup) -> Duration {
     let modified = SystemTime::UNIX_EPOCH + Duration::from_nanos(object.meta.modified_ns.max(0) as u64);
     match object.store {
-        StoreRef::Local | StoreRef::Bucket { service: Service::Azure, .. } => {
+        StoreRef::Local | StoreRef::Machine(_) | StoreRef::Bucket { service: Service::Azure, .. } => {
             terms.quiet_for.saturating_sub(modified.elapsed().unwrap_or_default())
         }
         _ => Duration::ZERO,
@@ -64,9 +62,16 @@ impl Cleaner {
         if self.query.stores.is_in_home(&location)
             && objects.iter().any(|object| matches!(object.store, StoreRef::Bucket { .. }))
         {
-            let location = self.query.stores.outside_home(&location);
+            let location = self.query.stores.as_typed(&location);
             report.lock().unsound.push(format!(
                 "the archive {location} is in the home, and would be the only copy of objects from a bucket"
+            ));
+            return Ok(Some(Vec::new()));
+        }
+        if let Some(catalog) = &archive.foreign_catalog {
+            report.lock().unsound.push(format!(
+                "the archive {} belongs to the catalog {catalog}, which may delete it (see `logbale rebuild --take-over`)",
+                self.query.stores.as_typed(&location)
             ));
             return Ok(Some(Vec::new()));
         }
@@ -105,7 +110,7 @@ impl Cleaner {
                 Ok(_) => "is missing or has changed; see `logbale verify`".to_owned(),
                 Err(error) => format!("cannot be looked at: {error}"),
             };
-            doubts.insert(id, format!("its archive {} {doubt}", self.query.stores.outside_home(&archive.location)));
+            doubts.insert(id, format!("its archive {} {doubt}", self.query.stores.as_typed(&archive.location)));
         }
         Ok(doubts)
     }
@@ -121,7 +126,8 @@ impl Cleaner {
         for job in batch.iter().map(|tombstone| tombstone.job).collect::<HashSet<_>>() {
             let host = self.catalog.job(job).await?.config.selection().and_then(|selection| selection.host.clone());
             // The cleaner on that machine takes them.
-            if self.query.stores.open_on(name, host.as_deref()).await.is_err() {
+            if name.is_file_system() && !self.query.stores.reaches(host.as_deref()) {
+                report.lock().other_machines.extend(host);
                 elsewhere.insert(job);
             }
         }
@@ -131,8 +137,7 @@ impl Cleaner {
             Some(first) => self.patiently(name, report, store.guards_deletes(&first.key.parent())).await,
             None => Ok(true),
         };
-        let open_files =
-            if *name == StoreRef::Local { blocking(OpenFiles::for_writing).await } else { OpenFiles::default() };
+
         let mut verdicts = Vec::new();
         for tombstone in batch {
             let object = objects.get(&(tombstone.object, tombstone.archive));
@@ -147,15 +152,12 @@ impl Cleaner {
                     report.lock().sources_needed += 1;
                     Verdict::Wait
                 }
-                _ if open_files.has(&tombstone.key) => {
-                    report.lock().sources_open += 1;
-                    Verdict::Wait
-                }
+
                 (_, Ok(false)) if !tombstone.write_once => {
                     Verdict::Settled(Deletion::Failed("its server ignores the conditions of deletes".to_owned()))
                 }
                 (_, Err(error)) if !tombstone.write_once => Verdict::Settled(Deletion::Failed(error.to_string())),
-                (Some(object), _) => last_look(store, object).await,
+                (Some(object), _) => last_look(store, object, tombstone.write_once, report).await,
             });
         }
         Ok(verdicts)
@@ -174,7 +176,11 @@ impl Cleaner {
         wishes.extend(self.catalog.unlisted_jobs().await?.into_iter().map(|job| job.config));
         for wish in wishes {
             let Some(Ok(filter)) = wish.selection().map(Filter::new) else { continue };
-            let selects = |object: &ArchivedObject| filter.selects(&object.store, &object.meta.key);
+            let is_here = self.query.stores.reaches(wish.selection().and_then(|selection| selection.host.as_deref()));
+            let selects = |object: &ArchivedObject| match &object.store {
+                store if store.is_file_system() => is_here && filter.selects(&StoreRef::Local, &object.meta.key),
+                store => filter.selects(store, &object.meta.key),
+            };
             if objects.iter().any(selects) {
                 let lacking = self.catalog.lacking(&wish.dataset, objects).await?;
                 needed.extend(lacking.into_iter().filter(|object| selects(object)).map(|object| object.id));
@@ -190,8 +196,20 @@ impl Cleaner {
     }
 }
 
-/// A local file's times can miss a write, so it is hashed again.
-async fn last_look(store: &dyn Store, object: &ArchivedObject) -> Verdict {
+/// A logger can be silent for hours, so a file goes only if it has no writer. `write_once` is the user's word for that,
+/// where there is no proof. A file's times can miss a write, so it is hashed again.
+async fn last_look(store: &dyn Store, object: &ArchivedObject, write_once: bool, report: &Mutex<Report>) -> Verdict {
+    let wait = |count: fn(&mut Report) -> &mut u64| {
+        *count(&mut report.lock()) += 1;
+        Verdict::Wait
+    };
+    match store.writers(&object.meta.key).await {
+        Ok(Writers::Some) => return wait(|report| &mut report.sources_open),
+        Ok(Writers::NotOwner) if !write_once => return wait(|report| &mut report.sources_not_owned),
+        Ok(Writers::Unknown) if !write_once => return wait(|report| &mut report.sources_unprovable),
+        Err(error) if error.kind != ErrorKind::NotFound => return Verdict::Settled(Err(error).into()),
+        _ => {}
+    }
     let hash = if store.is_local() { hash_of(store, &object.meta).await } else { Ok(object.source_hash) };
     match hash {
         Ok(hash) if hash != object.source_hash => Verdict::Settled(Deletion::Changed),

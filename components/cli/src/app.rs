@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use logbale_catalog::Catalog;
+use logbale_catalog::{Catalog, Reserve};
 use logbale_cleaner::Cleaner;
 use logbale_ingest::{Ingest, Skipped};
 use logbale_query::Query;
@@ -17,6 +17,7 @@ use logbale_task_io::{Key, Location, StoreRef};
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
+use crate::machine::MACHINE_FILE;
 use crate::problem::{hinted, usage};
 use crate::settings::{CONFIG_FILE, Database, Settings, expand_tilde, positive};
 
@@ -40,8 +41,8 @@ impl App {
         if let Some(timeout) = settings.file.store_timeout {
             stores = stores.with_timeout(positive("store_timeout", timeout)?);
         }
-        if matches!(settings.database, Database::Server(_)) && !settings.shared_files {
-            stores = stores.with_files_of_its_own();
+        if let Some(name) = &settings.machine {
+            stores = stores.on_machine(name.clone());
         }
         let home = Arc::new(Directory::new(settings.home.clone()));
         let stores = stores.with_home(&settings.home, home.clone())?;
@@ -53,9 +54,17 @@ impl App {
         self.stores.resolve(expanded.as_ref().map_or(text, |path| path.as_os_str())).await.map_err(usage)
     }
 
+    /// Where archived objects came from.
+    pub async fn locate_origin(&self, text: &OsStr) -> Result<Location> {
+        if text.as_encoded_bytes().starts_with(b"file://") {
+            return self.stores.resolve_origin(text).await.map_err(usage);
+        }
+        self.locate(text).await
+    }
+
     /// A location as a user can paste it.
     pub fn show(&self, location: &Location) -> String {
-        self.stores.outside_home(location).to_string()
+        self.stores.as_typed(location).to_string()
     }
 
     /// A location from `logbale.toml`, where a relative path starts from the home.
@@ -77,12 +86,15 @@ impl App {
 
     /// The catalog, the tokens and the files of settings, which a source may happen to hold.
     pub fn own_files(&self) -> Result<Vec<Location>> {
-        let mut files: Vec<_> =
-            Tokens::FILES.iter().chain([&CONFIG_FILE]).map(|name| self.settings.home.join(name)).collect();
+        let mut files: Vec<_> = Tokens::FILES
+            .iter()
+            .chain([&CONFIG_FILE, &MACHINE_FILE])
+            .map(|name| self.settings.home.join(name))
+            .collect();
         files.push(".env".into());
         files.extend(self.settings.file.temporal.key_file.clone());
         if let Database::Sqlite(catalog) = &self.settings.database {
-            files.push(catalog.with_extension("owners"));
+            files.extend([catalog.with_extension("owners"), Reserve::beside(catalog).path()]);
             files.extend(
                 ["", "-wal", "-shm", "-journal"]
                     .map(|suffix| [catalog.as_os_str(), suffix.as_ref()].join(OsStr::new("")).into()),
@@ -95,8 +107,23 @@ impl App {
     pub async fn create_catalog(&self) -> Result<&Catalog> {
         let failed = || format!("cannot make the home {}", self.settings.home.display());
         self.home.create_root().with_context(failed)?;
+        if let Some(name) = &self.settings.machine
+            && self.home.find(&MACHINE_FILE.into()).await.with_context(failed)?.is_none()
+        {
+            // Of two processes that start together, one writes it.
+            let _ = self.home.put(&MACHINE_FILE.into(), format!("{name}\n").into()).await;
+        }
         self.home.sync().await.with_context(failed)?;
-        self.open_catalog().await
+        let catalog = self.open_catalog().await?;
+        catalog.keep_reserve();
+        Ok(catalog)
+    }
+
+    /// For a command that can free space: gives it the room that it needs on a full disk.
+    pub fn make_room(&self) {
+        if let Database::Sqlite(path) = &self.settings.database {
+            Reserve::beside(path).release_if_needed();
+        }
     }
 
     /// Where the catalog would be, if it is not there.
@@ -147,11 +174,7 @@ impl App {
     /// The location by which the catalog knows `key` in the home. Processes that share a database server have homes of their own.
     pub fn in_home(&self, key: Key) -> Location {
         let location = Location { store: StoreRef::Home, key };
-        if matches!(self.settings.database, Database::Sqlite(_)) {
-            location
-        } else {
-            self.stores.outside_home(&location)
-        }
+        if matches!(self.settings.database, Database::Sqlite(_)) { location } else { self.stores.as_typed(&location) }
     }
 
     pub async fn query(&self) -> Result<Query> {

@@ -16,7 +16,8 @@ use crate::problem::usage;
 use crate::settings::{line_number, read_text};
 
 /// Those that no flag has.
-const OTHER_VARIABLES: [&str; 4] = ["LOGBALE_DATABASE_URL", "LOGBALE_RUNNER", "LOGBALE_LEASE", "LOGBALE_SHARED_FILES"];
+const OTHER_VARIABLES: [&str; 5] =
+    ["LOGBALE_DATABASE_URL", "LOGBALE_MACHINE", "LOGBALE_RUNNER", "LOGBALE_LEASE", "LOGBALE_SHARED_FILES"];
 
 /// Adds to the environment what `.env` sets and the environment does not. Call it before any thread starts.
 pub fn load_env_file() -> Result<()> {

@@ -5,6 +5,9 @@ use std::process::ExitCode;
 
 use crate::output::tell;
 
+pub const FREE_SPACE: &str = "free some space there; even now `logbale datasets set --retain SPAN --grace 0s` \
+    and then `logbale clean` delete old archives, and `logbale purge` deletes other files";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 struct Problem {
@@ -30,7 +33,9 @@ pub fn report(error: &anyhow::Error, failure: u8) -> ExitCode {
     }
     let problem = error.downcast_ref::<Problem>();
     tell(format_args!("error: {error:#}"));
-    if let Some(hint) = problem.and_then(|problem| problem.hint.as_ref()) {
+    // Each layer passes the catalog's error on as its own, so only the text shows it.
+    let is_disk_full = format!("{error:#}").ends_with(&logbale_catalog::Error::DiskFull.to_string());
+    if let Some(hint) = problem.and_then(|problem| problem.hint.as_deref()).or(is_disk_full.then_some(FREE_SPACE)) {
         tell(format_args!("  hint: {hint}"));
     }
     problem.map_or(failure, |problem| problem.exit_code.max(failure)).into()

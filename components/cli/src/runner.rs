@@ -18,7 +18,7 @@ use crate::app::App;
 pub const TASK_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 
 pub enum Runner {
-    Embedded(EmbeddedRunner<Worker>, Worker),
+    Embedded(Box<EmbeddedRunner<Worker>>, Worker),
     Temporal(Box<TemporalRunner>),
 }
 
@@ -30,7 +30,10 @@ impl Runner {
     pub async fn new(app: &App, catalog: &Catalog) -> Result<Self> {
         let Some(address) = app.settings.temporal.clone() else {
             let worker = worker(app, catalog);
-            return Ok(Self::Embedded(EmbeddedRunner::new(catalog.clone(), worker.clone(), TASK_BACKOFF), worker));
+            return Ok(Self::Embedded(
+                EmbeddedRunner::new(catalog.clone(), worker.clone(), TASK_BACKOFF).into(),
+                worker,
+            ));
         };
         let config = app.settings.file.temporal.clone();
         Ok(Self::Temporal(TemporalRunner::new(catalog.clone(), address, config, app.settings.lease).await?.into()))
@@ -50,7 +53,7 @@ impl Runner {
 
     fn submitter(&self) -> &dyn JobSubmitter {
         match self {
-            Self::Embedded(runner, _) => runner,
+            Self::Embedded(runner, _) => &**runner,
             Self::Temporal(runner) => &**runner,
         }
     }

@@ -15,7 +15,7 @@ use bytesize::ByteSize;
 use directories::{BaseDirs, ProjectDirs};
 use jiff::SignedDuration;
 use logbale_runner_temporal::{Address, TemporalConfig};
-use logbale_runtime::Cores;
+use logbale_runtime::{Budget, Cores, available_memory};
 use logbale_store::{StoreConfig, local_location};
 use logbale_task_io::{DatasetName, OutputConfig};
 use secrecy::{ExposeSecret, SecretString};
@@ -23,7 +23,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use crate::args::{Global, span};
+use crate::args::{Global, memory, span};
 use crate::problem::usage;
 
 pub const CONFIG_FILE: &str = "logbale.toml";
@@ -33,6 +33,8 @@ pub const CONFIG_FILE: &str = "logbale.toml";
 pub struct ConfigFile {
     dataset: Option<DatasetName>,
     threads: Option<NonZeroU16>,
+    #[serde(default, deserialize_with = "some_memory")]
+    memory: Option<ByteSize>,
     #[serde(default, deserialize_with = "some_span")]
     give_up_after: Option<SignedDuration>,
     #[serde(default, deserialize_with = "some_span")]
@@ -47,6 +49,7 @@ pub struct ConfigFile {
     #[serde(default, deserialize_with = "some_span")]
     lease: Option<SignedDuration>,
     shared_files: Option<bool>,
+    machine: Option<String>,
     #[serde(default)]
     pub stores: BTreeMap<String, StoreConfig>,
     #[serde(default)]
@@ -74,6 +77,10 @@ fn some_span<'de, D: Deserializer<'de>>(value: D) -> Result<Option<SignedDuratio
     span(&text).map(Some).map_err(D::Error::custom)
 }
 
+fn some_memory<'de, D: Deserializer<'de>>(value: D) -> Result<Option<ByteSize>, D::Error> {
+    memory(&ByteSize::deserialize(value)?.0.to_string()).map(Some).map_err(D::Error::custom)
+}
+
 pub enum Database {
     Sqlite(PathBuf),
     Server(SecretString),
@@ -89,6 +96,8 @@ pub struct Settings {
     pub lease: Duration,
     /// Whether every worker sees the same files at the same paths.
     pub shared_files: bool,
+    /// Set if others may share the catalog, and not the files.
+    pub machine: Option<String>,
     pub dataset: DatasetName,
     /// Whether it was asked for, and is not just the default.
     pub dataset_is_named: bool,
@@ -160,13 +169,16 @@ impl ConfigFile {
     }
 }
 
-impl Settings {
+impl ServeConfig {
     /// How many searches and downloads the API runs at once.
     pub fn max_searches(&self) -> usize {
-        self.file.serve.max_searches.map_or(4, |most| most.get().into())
+        self.max_searches.map_or(4, |most| most.get().into())
     }
+}
 
-    pub fn load(flags: Global) -> Result<Self> {
+impl Settings {
+    /// A process that `serves` shares its memory between jobs and searches.
+    pub fn load(flags: Global, serves: bool) -> Result<Self> {
         let default_home = || ProjectDirs::from("", "", "logbale").map(|directories| directories.data_dir().to_owned());
         let home =
             flags.home.or_else(default_home).ok_or_else(|| usage("this user has no data directory; give --home"))?;
@@ -204,17 +216,26 @@ impl Settings {
         let TemporalConfig { api_key, ca_file, cert_file, key_file, .. } = &mut file.temporal;
         *api_key = variable("TEMPORAL_API_KEY").map(Into::into).or(api_key.take());
         [ca_file, cert_file, key_file].into_iter().flatten().for_each(|path| *path = home.join(expand_tilde(path)));
-        let threads = flags.threads.or(file.threads).map(NonZeroUsize::from);
+        let threads = flags.threads.or(file.threads).map_or_else(Cores::of_machine, NonZeroUsize::from);
+        let memory = flags.memory.or(file.memory).map_or_else(available_memory, |size| size.0);
+        let budget = Budget::new(memory, threads.get(), if serves { file.serve.max_searches() } else { 0 });
+        if budget.threads < threads.get() {
+            tracing::info!("{} of memory allows {} of {threads} threads", ByteSize(memory), budget.threads);
+        }
         let give_up_after = flags.give_up_after.or(file.give_up_after).unwrap_or(SignedDuration::from_mins(5));
+        let shared_files = shared_files.transpose()?.or(file.shared_files).unwrap_or(false);
+        let machine = (matches!(database, Database::Server(_)) && !shared_files)
+            .then(|| crate::machine::name(variable("LOGBALE_MACHINE").or(file.machine.take()), &home));
         Ok(Self {
+            machine: machine.transpose()?,
             home,
             database,
             temporal,
             lease: lease.unsigned_abs(),
-            shared_files: shared_files.transpose()?.or(file.shared_files).unwrap_or(false),
+            shared_files,
             dataset_is_named: flags.dataset.is_some() || file.dataset.is_some(),
             dataset: flags.dataset.or(file.dataset.take()).unwrap_or_default(),
-            cores: threads.map_or_else(Cores::all, Cores::new),
+            cores: Cores::within(budget),
             give_up_after: positive("give-up-after", give_up_after)?,
             file,
         })

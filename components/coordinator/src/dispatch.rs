@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use logbale_catalog::{Catalog, Job};
+use logbale_catalog::{Catalog, Job, OwnJob};
 use logbale_task_io::JobId;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::MissedTickBehavior;
@@ -24,16 +24,18 @@ pub struct Coordinator<S> {
     submitter: Arc<S>,
     options: Arc<RunnerOptions>,
     lister: Option<Lister>,
+    machine: Arc<[String]>,
 }
 
 impl<S> Clone for Coordinator<S> {
     fn clone(&self) -> Self {
-        let Self { catalog, submitter, options, lister } = self;
+        let Self { catalog, submitter, options, lister, machine } = self;
         Self {
             catalog: catalog.clone(),
             submitter: submitter.clone(),
             options: options.clone(),
             lister: lister.clone(),
+            machine: machine.clone(),
         }
     }
 }
@@ -43,16 +45,29 @@ impl<S> Clone for Coordinator<S> {
 struct Active {
     tasks: JoinSet<()>,
     jobs: HashMap<JobId, AbortHandle>,
+    /// Those that waited for a store at the last look. They take no place from others.
+    stalled: HashSet<JobId>,
+}
+
+impl Active {
+    fn room(&self, max_jobs: NonZeroUsize) -> usize {
+        max_jobs.get().saturating_sub(self.jobs.keys().filter(|id| !self.stalled.contains(id)).count())
+    }
 }
 
 impl<S: JobSubmitter> Coordinator<S> {
     pub fn new(catalog: Catalog, submitter: Arc<S>, options: Arc<RunnerOptions>) -> Self {
-        Self { catalog, submitter, options, lister: None }
+        Self { catalog, submitter, options, lister: None, machine: Arc::default() }
     }
 
     /// Without a lister, a job that is not listed waits for whoever made it to list it.
     pub fn with_lister(self, lister: Lister) -> Self {
         Self { lister: Some(lister), ..self }
+    }
+
+    /// Has [`serve`](Self::serve) leave a job over local files alone, unless their machine has one of these `names`.
+    pub fn on_machine(self, names: &[String]) -> Self {
+        Self { machine: names.into(), ..self }
     }
 
     /// Sees one job to its end. While another living process owns it, this only waits.
@@ -107,8 +122,8 @@ impl<S: JobSubmitter> Coordinator<S> {
 
     /// Runs every job that has no other living owner, oldest first, until `shutdown`.
     ///
-    /// A job that a runner already has is always recovered. It counts toward `max_jobs`, and no
-    /// new job starts while that many run. After a shutdown any coordinator can recover the jobs.
+    /// A job that a runner already has is always recovered. It counts toward `max_jobs` unless it waits for a
+    /// store, and no new job starts while that many run. After a shutdown any coordinator can recover the jobs.
     pub async fn serve(&self, max_jobs: NonZeroUsize, shutdown: &CancellationToken) -> Result<()> {
         let mut active = Active::default();
         let outcome = shutdown.run_until_cancelled(self.dispatch(max_jobs, &mut active)).await;
@@ -121,16 +136,17 @@ impl<S: JobSubmitter> Coordinator<S> {
         let (mut changes, mut sweeps) = (self.catalog.changes(None), tokio::time::interval(self.options.poll.longest));
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            let has_room = active.room(max_jobs) > 0;
             tokio::select! {
                 biased;
                 _ = sweeps.tick() => self.take_stock(max_jobs, active).await?,
                 Some(_) = active.tasks.join_next() => {}
-                _ = changes.changed(), if active.jobs.len() < max_jobs.get() => {}
+                _ = changes.changed(), if has_room => {}
             }
             while active.tasks.try_join_next().is_some() {}
             active.jobs.retain(|_, task| !task.is_finished());
             changes.mark_unchanged();
-            for id in self.catalog.adopt_free_jobs(max_jobs.get().saturating_sub(active.jobs.len())).await? {
+            for id in self.catalog.adopt_free_jobs(active.room(max_jobs), &self.machine).await? {
                 self.start(id, active);
             }
         }
@@ -138,15 +154,16 @@ impl<S: JobSubmitter> Coordinator<S> {
 
     /// Recovers the jobs of the dead, and drops those that were taken from this process while it seemed to be.
     async fn take_stock(&self, max_jobs: NonZeroUsize, active: &mut Active) -> Result<()> {
-        let own = self.catalog.recover_jobs().await?;
-        let ids: HashSet<_> = own.iter().map(|(id, _)| id).collect();
+        let own = self.catalog.recover_jobs(&self.machine).await?;
+        let ids: HashSet<_> = own.iter().map(|job| job.id).collect();
+        active.stalled = own.iter().filter(|job| job.is_stalled).map(|job| job.id).collect();
         for (&id, task) in active.jobs.iter().filter(|(id, _)| !ids.contains(id)) {
             if !self.catalog.job(id).await?.status.is_terminal() {
                 task.abort();
             }
         }
-        for (id, has_attempt) in own {
-            if !active.jobs.contains_key(&id) && (has_attempt || active.jobs.len() < max_jobs.get()) {
+        for OwnJob { id, has_attempt, .. } in own {
+            if !active.jobs.contains_key(&id) && (has_attempt || active.room(max_jobs) > 0) {
                 self.start(id, active);
             }
         }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use logbale_catalog::{Attempt, Catalog, Job, Persist, Position, Settlement};
+use logbale_catalog::{Attempt, Catalog, Job, Persist, Position, Settlement, Wait};
 use logbale_task_io::{
     AttemptKey, CompressionOptions, ConfigError, DatasetName, JobConfig, JobId, Location, RunnerJobId, TaskId,
     TaskInput,
@@ -91,7 +91,11 @@ impl<S: JobSubmitter> JobHandle<S> {
                     Settlement::Finished(job) if job.attempt.is_none() => return Ok(*job),
                     Settlement::Finished(_) | Settlement::Listing => {}
                     Settlement::Unclaimed => self.plan().await?,
-                    Settlement::WaitingFor(other) => self.wait_for_claims_of(other).await?,
+                    Settlement::WaitingFor(other) => {
+                        self.catalog.set_wait(self.id, Some(&Wait::Job(other))).await?;
+                        self.wait_for_claims_of(other).await?;
+                        self.catalog.set_wait(self.id, None).await?;
+                    }
                 },
             }
         }

@@ -27,6 +27,8 @@ pub enum Error {
     Cleanup { location: Location, reason: String },
     #[error("there is nothing at {0}")]
     NoSuchSource(Location),
+    #[error("cannot archive {location}: it is {what}; save its content to a file, and give that")]
+    NotAFile { location: Location, what: &'static str },
     #[error("cannot list {location}: {error}")]
     List { location: Location, error: logbale_store::Error },
     #[error("cannot put archives in {location}: {reason}")]

@@ -1,18 +1,21 @@
 //! Fills a job with objects: from its sources, or from what an earlier job left.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use logbale_catalog::{Catalog, Job, JobObject, JobStatus, ListedObject, NewJob, Position};
+use logbale_catalog::{Catalog, Job, JobObject, JobStatus, ListedObject, NewJob, Position, Wait};
 use logbale_store::{Listed, Pages, Store, Stores, is_written_by_logbale};
-use logbale_task_io::{Filter, JobId, Key, Location, ObjectMeta, Reach, Selection};
+use logbale_task_io::{Filter, JobId, Key, Location, ObjectMeta, Reach, Selection, StoreRef};
 
 use crate::{Error, Result};
 
 /// The version of something that could not be looked at.
 const UNSEEN: &str = "unseen";
+const OWN_FILE: &str = "one of logbale's own files";
 /// How many objects one commit adds.
 const COMMIT_SIZE: usize = 10_000;
+const WAIT_SHOWN: Duration = Duration::from_secs(2);
 pub(crate) const CONCURRENT_HEADS: usize = 32;
 
 /// Something in a source that is not archived, and is no failure.
@@ -37,12 +40,12 @@ impl Ingest {
     pub async fn list(&self, id: JobId) -> Result<()> {
         let job = self.catalog.job(id).await?;
         if let Some(old) = self.listed_origin(job.retry_of).await? {
-            return self.list_retry(id, old).await;
+            return self.list_retry(&job, old).await;
         }
         let listed = async {
             let selection = job.config.selection().cloned().unwrap_or_default();
             for source in &selection.sources {
-                self.list_scope(id, &selection, source).await?;
+                self.list_scope(&job, &selection, source).await?;
             }
             Ok(())
         };
@@ -72,8 +75,8 @@ impl Ingest {
     }
 
     /// Objects that failed are taken as they are now.
-    async fn list_retry(&self, id: JobId, old: Job) -> Result<()> {
-        let selection = old.config.selection().cloned().unwrap_or_default();
+    async fn list_retry(&self, job: &Job, old: Job) -> Result<()> {
+        let (id, selection) = (job.id, old.config.selection().cloned().unwrap_or_default());
         let listed = async {
             let mut after = Position::default();
             loop {
@@ -81,14 +84,20 @@ impl Ingest {
                 let Some((last, _)) = page.last() else {
                     return Ok(());
                 };
+                let store = last.store.clone();
                 after = last.position;
                 let (unseen, seen): (Vec<_>, Vec<_>) =
                     page.into_iter().partition(|(object, _)| object.meta.version == UNSEEN);
                 for (object, _) in unseen {
-                    self.list_scope(id, &selection, &Location::new(&object.store, &object.meta.key)).await?;
+                    self.list_scope(
+                        job,
+                        &selection,
+                        &self.stores.as_typed(&Location::new(&object.store, &object.meta.key)),
+                    )
+                    .await?;
                 }
                 let looks = stream::iter(seen).map(|(object, failed)| self.look_again(object, failed));
-                let seen: Vec<_> = looks.buffered(CONCURRENT_HEADS).collect().await;
+                let seen: Vec<_> = self.showing_wait(id, &store, looks.buffered(CONCURRENT_HEADS).collect()).await?;
                 for run in seen.chunk_by(|left, right| left.store == right.store) {
                     let objects: Vec<_> =
                         run.iter().map(|object| ListedObject { meta: object.meta.clone(), failure: None }).collect();
@@ -119,7 +128,8 @@ impl Ingest {
         listed
     }
 
-    async fn list_scope(&self, id: JobId, selection: &Selection, scope: &Location) -> Result<()> {
+    async fn list_scope(&self, job: &Job, selection: &Selection, scope: &Location) -> Result<()> {
+        let id = job.id;
         let failed = |error| Error::List { location: scope.clone(), error };
         let covers = |source: &&Location| source.covers(&scope.store, &scope.key);
         let source = if selection.sources.contains(scope) {
@@ -130,24 +140,75 @@ impl Ingest {
         let filter = Filter::new(selection)?;
         let store = self.stores.open_on(&scope.store, selection.host.as_deref()).await.map_err(failed)?;
         let (mut pages, mut objects) = (pages_of(&*store, &scope.key, selection.reach), Vec::new());
-        while let Some(page) = pages.try_next().await.map_err(failed)? {
-            objects.extend(page.into_iter().filter_map(|listed| self.admit(listed, source, &filter)));
+        let (mut gave_any, mut first_skipped) = (false, None);
+        let listed_in = self.stores.as_listed(&scope.store);
+        while let Some(page) = self.showing_wait(id, &scope.store, pages.try_next()).await?.map_err(failed)? {
+            for judged in page.into_iter().filter_map(|listed| self.judge(listed, source, &filter)) {
+                match judged {
+                    Ok(object) => objects.push(object),
+                    // Nothing is lost with an archive, say, that happens to lie in a source.
+                    Err(skipped) if skipped.what == OWN_FILE && skipped.location != *scope => {}
+                    Err(skipped) => first_skipped = first_skipped.or(Some(skipped)),
+                }
+            }
+            gave_any |= !objects.is_empty();
             if objects.len() >= COMMIT_SIZE
-                && !self.catalog.add_objects(id, &scope.store, &std::mem::take(&mut objects)).await?
+                && !self.catalog.add_objects(id, &listed_in, &std::mem::take(&mut objects)).await?
             {
                 return Ok(());
             }
         }
+        if let Some(skipped) = first_skipped.filter(|_| !gave_any) {
+            objects.extend(self.failure_for(job, scope, skipped).await?);
+        }
         if !objects.is_empty() {
-            self.catalog.add_objects(id, &scope.store, &objects).await?;
+            self.catalog.add_objects(id, &listed_in, &objects).await?;
         }
         Ok(())
     }
 
+    /// Waits for `request`. If that takes long, the job says so meanwhile.
+    async fn showing_wait<T>(&self, job: JobId, store: &StoreRef, request: impl Future<Output = T>) -> Result<T> {
+        let mut request = std::pin::pin!(request);
+        if let Ok(answer) = tokio::time::timeout(WAIT_SHOWN, &mut request).await {
+            return Ok(answer);
+        }
+        self.catalog.set_wait(job, Some(&Wait::Store(store.clone()))).await?;
+        let answer = request.await;
+        self.catalog.set_wait(job, None).await?;
+        Ok(answer)
+    }
+
+    /// The failure of a source that has given nothing, since `skipped` and its like are all that it holds.
+    /// A directory that the dataset has objects from is no failure, as when its logs have all been deleted.
+    async fn failure_for(&self, job: &Job, scope: &Location, skipped: Skipped) -> Result<Option<ListedObject>> {
+        let Skipped { location, what } = skipped;
+        if location == *scope {
+            return Ok(Some(unseen(location.key, format!("it is {what}"))));
+        }
+        let listed = Location::new(&self.stores.as_listed(&scope.store), &scope.key);
+        let has_had_some =
+            !self.catalog.archived_objects(&job.config.dataset.parse()?, &listed, None).await?.is_empty();
+        let reason = format!("all that it holds was skipped, such as {location}, which is {what}");
+        Ok((!has_had_some).then(|| unseen(scope.key.clone(), reason)))
+    }
+
+    /// The object that `listed` is, if it is to be archived or to fail.
     pub(crate) fn admit(&self, listed: Listed, source: &Location, filter: &Filter) -> Option<ListedObject> {
+        self.judge(listed, source, filter)?.ok()
+    }
+
+    /// `None` means that the filters leave it out.
+    fn judge(
+        &self,
+        listed: Listed,
+        source: &Location,
+        filter: &Filter,
+    ) -> Option<std::result::Result<ListedObject, Skipped>> {
         let skip = |key, what| {
-            (self.on_skip)(Skipped { location: Location { store: source.store.clone(), key }, what });
-            None
+            let skipped = Skipped { location: Location { store: source.store.clone(), key }, what };
+            (self.on_skip)(skipped.clone());
+            Some(Err(skipped))
         };
         match listed {
             Listed::Object(ObjectMeta { key, .. }) | Listed::Skipped { key, .. }
@@ -161,12 +222,12 @@ impl Ingest {
             {
                 None
             }
-            Listed::Unreadable { key, reason } => Some(unseen(key, reason)),
-            Listed::Object(meta) if self.is_own(source, &meta.key) => skip(meta.key, "one of logbale's own files"),
+            Listed::Unreadable { key, reason } => Some(Ok(unseen(key, reason))),
+            Listed::Object(meta) if self.is_own(source, &meta.key) => skip(meta.key, OWN_FILE),
             Listed::Object(meta) if meta.key.len() > Key::MAX_LEN => {
-                Some(unseen(meta.key, format!("its path is longer than {} bytes", Key::MAX_LEN)))
+                Some(Ok(unseen(meta.key, format!("its path is longer than {} bytes", Key::MAX_LEN))))
             }
-            Listed::Object(meta) => Some(ListedObject { meta, failure: None }),
+            Listed::Object(meta) => Some(Ok(ListedObject { meta, failure: None })),
         }
     }
 

@@ -77,7 +77,7 @@ impl Ingest {
                     ListedObject { meta, failure: Some(error.message) }
                 }
             };
-            (source.store.clone(), object)
+            (self.stores.as_listed(&source.store), object)
         };
         Ok(stream::iter(keys.to_vec()).map(look).buffered(CONCURRENT_HEADS).collect().await)
     }
@@ -90,8 +90,10 @@ impl Ingest {
     ) -> Result<Vec<(StoreRef, ListedObject)>> {
         check_list(ids, "object ids", MAX_IDS)?;
         let objects = self.catalog.objects_by_id(ids).await?;
-        let locations: HashMap<_, _> =
-            objects.iter().map(|object| (object.id, Location::new(&object.store, &object.meta.key))).collect();
+        let locations: HashMap<_, _> = objects
+            .iter()
+            .map(|object| (object.id, self.stores.as_typed(&Location::new(&object.store, &object.meta.key))))
+            .collect();
         refuse_any("there are no objects with these ids", ids.iter().filter(|id| !locations.contains_key(id)))?;
         let source = match source {
             Some(source) => Some(self.catalog.source(source).await?),

@@ -52,7 +52,8 @@ struct Trouble {
 
 impl Ingest {
     pub(crate) async fn receive_from(&self, url: &str) -> Result<()> {
-        let (defaults, origin) = (self.stores.aws_defaults().await, origin_of(url)?);
+        let defaults = self.stores.aws_defaults().await.map_err(|error| Error::Invalid(error.message))?;
+        let origin = origin_of(url)?;
         let region = origin.split_once("://sqs.").and_then(|(_, host)| host.split_once(".amazonaws."));
         let region = region.map(|(region, _)| Region::new(region.to_owned())).or(defaults.region().cloned());
         let config = aws_sdk_sqs::config::Builder::from(defaults).endpoint_url(origin);
@@ -135,7 +136,7 @@ impl Ingest {
             }
         }
         for (source, objects) in sources.iter().zip(found) {
-            self.catalog.gather(source, &objects).await?;
+            self.catalog.gather(source, &source.config.location.store, &objects).await?;
         }
         Ok((stored, left))
     }

@@ -2,7 +2,7 @@
 
 use futures::TryStreamExt;
 use logbale_catalog::{Catalog, NewJob};
-use logbale_store::{ErrorKind, Stores};
+use logbale_store::{ErrorKind, Listed, Store, Stores};
 use logbale_task_io::{
     ArchiveName, Filter, InputConfig, JobConfig, JobId, Location, OutputConfig, Reach, Schedule, Selection, Service,
     SourceCleanup, SourceConfig, StoreRef,
@@ -119,19 +119,25 @@ impl Request {
     /// Checks that each source can be listed, and that there is something at it.
     pub async fn find_sources(&self, stores: &Stores) -> Result<()> {
         for source in self.sources() {
-            let exists = async {
-                let store = stores.open(&source.store).await?;
-                let lists_something = pages_of(&*store, &source.key, self.reach()).try_next().await?.is_some();
-                // An empty directory lists nothing, and is there all the same.
-                let is_directory =
-                    async { store.head(&source.key).await.is_err_and(|error| error.kind == ErrorKind::Other) };
-                Ok(lists_something || (source.store == StoreRef::Local && is_directory.await))
-            };
-            if !exists.await.map_err(|error| Error::List { location: source.clone(), error })? {
-                return Err(Error::NoSuchSource(source.clone()));
-            }
+            let failed = |error| Error::List { location: source.clone(), error };
+            let store = stores.open(&source.store).await.map_err(failed)?;
+            let first_page = pages_of(&*store, &source.key, self.reach()).try_next().await.map_err(failed)?;
+            require_present(&*store, source, first_page.as_deref()).await?;
         }
         Ok(())
+    }
+}
+
+/// Fails if the `first_page` of a source's listing shows that nothing is there, or nothing that can be read as a file.
+pub(crate) async fn require_present(store: &dyn Store, source: &Location, first_page: Option<&[Listed]>) -> Result<()> {
+    // An empty directory lists nothing, and is there all the same.
+    let is_directory = async { store.head(&source.key).await.is_err_and(|error| error.kind == ErrorKind::Other) };
+    match first_page {
+        Some([Listed::Skipped { key, what }]) if *key == source.key => {
+            Err(Error::NotAFile { location: source.clone(), what })
+        }
+        None if source.store != StoreRef::Local || !is_directory.await => Err(Error::NoSuchSource(source.clone())),
+        _ => Ok(()),
     }
 }
 
@@ -161,7 +167,7 @@ pub async fn open_job(catalog: &Catalog, new: &NewJob) -> Result<Opened> {
 pub async fn probe_destination(stores: &Stores, location: &Location) -> Result<()> {
     let refuse = |reason: String| Error::Destination { location: location.clone(), reason };
     let store = match &location.store {
-        StoreRef::Local | StoreRef::Bucket { .. } => {
+        StoreRef::Local | StoreRef::Machine(_) | StoreRef::Bucket { .. } => {
             stores.open(&location.store).await.map_err(|error| refuse(error.message))?
         }
         StoreRef::Home | StoreRef::Custom(_) => return Ok(()),

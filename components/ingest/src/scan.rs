@@ -4,8 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use futures::TryStreamExt;
 use logbale_catalog::{ListedObject, Source};
-use logbale_task_io::{Filter, Key, Location, ObjectMeta, StoreRef};
+use logbale_task_io::{Filter, Key, Location, Schedule, Service, StoreRef};
 
+use crate::request::require_present;
 use crate::{Error, Ingest, Result};
 
 /// How far a store's times may lag behind this machine's.
@@ -14,15 +15,18 @@ const SILENCE_SHOWN: Duration = Duration::from_secs(10);
 /// How many objects one commit adds.
 const COMMIT_SIZE: usize = 5000;
 
-fn nanoseconds_ago(span: Duration) -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(span).as_nanos() as i64
+/// Azure Monitor appends to a blob of this name for an hour, with gaps of any length.
+const HOURLY_BLOB: &[u8] = b"PT1H.json";
+
+fn nanoseconds(span: Duration) -> i64 {
+    span.as_nanos().try_into().unwrap_or(i64::MAX)
 }
 
 impl Ingest {
     /// Adds what is new to the source's backlog, and records how that went. Only a `full` scan is sure to find
     /// a key that sorts before one seen earlier, or is written again.
     pub async fn scan(&self, source: &Source, full: bool) -> Result<()> {
-        let mut last_key = source.last_key.clone();
+        let (mut last_key, started_ms) = (source.last_key.clone(), self.catalog.now_ms().await?);
         let (is_complete, error) = match self.gather_listing(source, full, &mut last_key).await {
             Ok(unreadable) => (true, unreadable),
             Err(error @ Error::Catalog(_)) => return Err(error),
@@ -32,6 +36,9 @@ impl Ingest {
             .as_ref()
             .filter(|error| !source.errors.contains(error))
             .inspect(|error| tracing::warn!(source = source.id.0, "{error}"));
+        if full && is_complete {
+            self.catalog.review_deferred(source.id, started_ms).await?;
+        }
         let last_key = if is_complete { &last_key } else { &source.last_key };
         Ok(self.catalog.note_scan(source.id, full && is_complete, last_key, error.as_deref()).await?)
     }
@@ -48,7 +55,7 @@ impl Ingest {
 
     /// Gives a complaint if something could not be looked at.
     async fn gather_listing(&self, source: &Source, full: bool, last_key: &mut Key) -> Result<Option<String>> {
-        let (location, quiet_for) = (&source.config.location, source.config.schedule.quiet_for);
+        let location = &source.config.location;
         let failed = |error| Error::List { location: location.clone(), error };
         let selection = source.config.selection();
         let store = self.stores.open_on(&location.store, selection.host.as_deref()).await.map_err(failed)?;
@@ -59,30 +66,55 @@ impl Ingest {
         } else {
             store.list_prefix(&location.key.as_directory(), Some(&source.last_key))
         };
-        // A store that cannot start after a key lists everything, and then the times tell what is new.
-        let recent = nanoseconds_ago(source.since_scan.unwrap_or_default() + quiet_for + CLOCK_SLACK);
-        let restless = nanoseconds_ago(quiet_for)..nanoseconds_ago(Duration::ZERO) + CLOCK_SLACK.as_nanos() as i64;
-        let is_due = |meta: &ObjectMeta| {
-            (full || meta.key > source.last_key || meta.modified_ns >= recent)
-                && !(is_local && !quiet_for.is_zero() && restless.contains(&meta.modified_ns))
-        };
-        let (mut found, mut complaint) = (Vec::new(), None);
-        while let Some(page) = self.showing_silence(source, pages.try_next()).await?.map_err(failed)? {
+        let listed_in = self.stores.as_listed(&location.store);
+        let mut next_page = self.showing_silence(source, pages.try_next()).await?.map_err(failed)?;
+        // A prefix in a bucket is not there while it has no objects, and that is no error.
+        if is_local {
+            require_present(&*store, location, next_page.as_deref()).await?;
+        }
+        let (now, since_scan) =
+            (nanoseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()), source.since_scan.unwrap_or_default());
+        let (mut found, mut complaint, mut first_restless) = (Vec::new(), None, None::<Key>);
+        while let Some(page) = next_page {
             for ListedObject { meta, failure } in
                 page.into_iter().filter_map(|listed| self.admit(listed, location, &filter))
             {
+                let (age, quiet_for) = (now.saturating_sub(meta.modified_ns), quiet_time(source, &meta.key));
                 if let Some(cause) = failure {
                     complaint = Some(format!("cannot read {}: {cause}", Location::new(&location.store, &meta.key)));
-                } else if is_due(&meta) {
+                } else if !quiet_for.is_zero() && (-nanoseconds(CLOCK_SLACK)..nanoseconds(quiet_for)).contains(&age) {
+                    first_restless = first_restless.into_iter().chain([meta.key]).min();
+                } else if full || meta.key > source.last_key || age <= nanoseconds(since_scan + quiet_for + CLOCK_SLACK)
+                {
+                    // The last is for a store that cannot start after a key, and so lists everything.
                     *last_key = meta.key.clone().max(std::mem::take(last_key));
                     found.push(meta);
                 }
             }
             if found.len() >= COMMIT_SIZE {
-                self.catalog.gather(source, &std::mem::take(&mut found)).await?;
+                self.catalog.gather(source, &listed_in, &std::mem::take(&mut found)).await?;
             }
+            next_page = self.showing_silence(source, pages.try_next()).await?.map_err(failed)?;
         }
-        self.catalog.gather(source, &found).await?;
+        self.catalog.gather(source, &listed_in, &found).await?;
+        // The next scan must start before whatever this one has left for it.
+        if let Some(restless) = first_restless.filter(|_| !is_local) {
+            *last_key = restless.parent().min(std::mem::take(last_key)).max(source.last_key.clone());
+        }
         Ok(complaint)
+    }
+}
+
+/// How long the object at `key` must have gone unmodified. Only files and Azure's blobs can be appended to.
+fn quiet_time(source: &Source, key: &Key) -> Duration {
+    let quiet_for = source.config.schedule.quiet_for;
+    match source.config.location.store {
+        StoreRef::Bucket { service: Service::Azure, .. }
+            if key.file_name() == HOURLY_BLOB && quiet_for == Schedule::default().quiet_for =>
+        {
+            Duration::from_hours(1)
+        }
+        StoreRef::Local | StoreRef::Bucket { service: Service::Azure, .. } => quiet_for,
+        _ => Duration::ZERO,
     }
 }

@@ -1,5 +1,5 @@
 //! Keeps every registered source scanned and its queue read, and turns what gathers into jobs.
-//! Of several processes, one does this for all.
+//! Of several processes, one does this for all, and one on each machine does it for the files there.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -38,14 +38,29 @@ impl Ingest {
         catalog.is_duty_taken(DUTY).await
     }
 
+    /// A machine's sources fall to the process that does the rest if none runs there, so that their scans say so.
+    async fn sources_to_watch(&self) -> Result<Vec<Source>> {
+        let (has_duty, mut sources) = (self.catalog.take_duty_if_free(DUTY).await?, Vec::new());
+        for source in self.catalog.sources().await? {
+            let is_mine = match source.config.selection().host {
+                Some(host) if self.stores.reaches(Some(&host)) => {
+                    self.catalog.take_duty_if_free(&format!("{DUTY} {host}")).await?
+                }
+                Some(host) => has_duty && !self.catalog.is_duty_taken(&format!("{DUTY} {host}")).await?,
+                None => has_duty,
+            };
+            sources.extend(is_mine.then_some(source));
+        }
+        Ok(sources)
+    }
+
     /// Ends only if the catalog refuses something.
     pub async fn watch_sources(&self) -> Result<!> {
         let mut running = HashMap::<Chore, AbortOnDropHandle<()>>::new();
         loop {
             // Before the sources are read, so that a scan that ends meanwhile is not taken to be due still.
             running.retain(|_, task| !task.is_finished());
-            let sources =
-                if self.catalog.take_duty_if_free(DUTY).await? { self.catalog.sources().await? } else { Vec::new() };
+            let sources = self.sources_to_watch().await?;
             running.retain(|chore, _| {
                 sources.iter().any(|source| match chore {
                     Chore::Scan(id) => *id == source.id,

@@ -11,6 +11,7 @@ mod rebuild;
 mod restore;
 pub mod search;
 mod selection;
+mod settings;
 mod sums;
 mod verify;
 
@@ -19,11 +20,13 @@ use std::sync::Arc;
 use logbale_catalog::Catalog;
 use logbale_runtime::Cores;
 use logbale_store::Stores;
-use logbale_task_io::{JobId, Location};
+use logbale_task_io::{JobId, Key, Location};
 
 pub use extract::{Extract, Extracted, Outcome};
 pub use listing::{Found, Scope, Versions};
+pub use rebuild::Rebuilt;
 pub use restore::hash_of;
+pub use settings::{read_settings, settings_in, settings_json};
 pub use sums::SumWriter;
 pub use verify::{Sha256Of, Standing, Verified};
 
@@ -35,6 +38,12 @@ pub enum Error {
     Unreadable { archive: Location, error: logbale_store::Error },
     #[error("the archive {archive} is damaged: {damage}")]
     Damaged { archive: Location, damage: logbale_archive::Damage },
+    #[error("the archive {archive} was written by a newer logbale: {unknown}; upgrade this one")]
+    Newer { archive: Location, unknown: logbale_archive::Unknown },
+    #[error("cannot read the settings {file}: {cause}")]
+    Settings { file: Location, cause: String },
+    #[error("several machines have /{path}; name one, as in {example}")]
+    Ambiguous { path: Key, example: Location },
     #[error("its archive has been deleted")]
     Deleted,
     #[error("cannot write {location}: {error}")]
@@ -53,8 +62,8 @@ pub enum Error {
     Zone(String),
     #[error("{0}")]
     Window(String),
-    #[error("{0} has a line or record of over 1 GiB, which cannot be searched")]
-    TooLong(Location),
+    #[error("{object} has a line or record of over {} MiB, which is more than a search may hold in memory", limit >> 20)]
+    TooLong { object: Location, limit: usize },
     #[error("cannot write the results: {0}")]
     Output(Arc<std::io::Error>),
 }

@@ -4,7 +4,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use logbale_catalog::ArchivedObject;
 use logbale_task_io::{DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
 
-use crate::{Query, Result};
+use crate::{Error, Query, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Versions {
@@ -39,9 +39,8 @@ impl Query {
 
     /// Those whose store and key come after `after`.
     pub fn objects_after<'a>(&'a self, scope: &'a Scope, after: Option<&'a Location>) -> BoxStream<'a, Result<Found>> {
-        let roots = stream::once(self.roots(scope))
-            .map_ok(|roots| stream::iter(roots).map(Ok::<_, crate::Error>))
-            .try_flatten();
+        let roots =
+            stream::once(self.roots(scope)).map_ok(|roots| stream::iter(roots).map(Ok::<_, Error>)).try_flatten();
         let under = move |root: Location| match after {
             Some(after) if after.store == root.store => {
                 self.objects_under(scope, root, Some(after.key.with_suffix([0])))
@@ -61,10 +60,37 @@ impl Query {
         })
     }
 
-    async fn roots(&self, scope: &Scope) -> Result<Vec<Location>> {
+    /// The one object that `scope` names, at `revision` if that is given. Of several machines' it is this one's.
+    pub async fn object(&self, scope: &Scope, revision: Option<&str>) -> Result<Option<Found>> {
+        let mut found = Vec::new();
+        for root in self.roots(scope).await? {
+            let mut versions = self.objects_under(scope, root.clone(), None);
+            while let Some(next) = versions.try_next().await?.filter(|next| next.object.meta.key == root.key) {
+                if revision.is_none_or(|revision| revision == next.object.meta.version) {
+                    found.push(next);
+                    break;
+                }
+            }
+        }
+        let here = found.iter().position(|found| !matches!(found.object.store, StoreRef::Machine(_)));
+        match (here, &found[..], &scope.source) {
+            (None, [first, _, ..], Some(path)) => {
+                Err(Error::Ambiguous { path: path.key.clone(), example: first.object.location() })
+            }
+            _ => Ok(found.into_iter().nth(here.unwrap_or(0))),
+        }
+    }
+
+    pub(crate) async fn roots(&self, scope: &Scope) -> Result<Vec<Location>> {
         let stores = self.catalog.stores().await?;
         Ok(match &scope.source {
             None => stores.into_iter().map(|store| Location { store, key: Key::default() }).collect(),
+            // A plain path is that path on any machine.
+            Some(source) if source.store == StoreRef::Local => stores
+                .iter()
+                .filter(|store| store.is_file_system())
+                .map(|store| Location::new(store, &source.key))
+                .collect(),
             Some(source) if stores.contains(&source.store) => vec![source.clone()],
             // The endpoint that a bucket was read through may be long gone, and is not needed to name it.
             Some(source) => {
@@ -93,7 +119,7 @@ impl Query {
         // The last key of a page may have more versions in the next, so it is held over.
         let next_page = move |state: Option<(Location, Option<ObjectMeta>, Vec<ArchivedObject>)>| async move {
             let Some((root, after, mut objects)) = state else {
-                return Ok::<_, crate::Error>(None);
+                return Ok::<_, Error>(None);
             };
             let page = self.catalog.archived_objects(&scope.dataset, &root, after.as_ref()).await?;
             let last = page.last().map(|object| object.meta.clone());
@@ -102,8 +128,11 @@ impl Query {
                 .as_ref()
                 .map_or(objects.len(), |last| objects.partition_point(|object| object.meta.key < last.key));
             let held_over = objects.split_off(whole);
-            let found: Vec<_> =
-                pick(objects, scope.versions).map(|(object, passed_over)| Ok(Found { object, passed_over })).collect();
+            let store = self.stores.as_seen_here(&root.store);
+            let found = pick(objects, scope.versions).map(|(object, passed_over)| {
+                Ok(Found { object: ArchivedObject { store: store.clone(), ..object }, passed_over })
+            });
+            let found: Vec<_> = found.collect();
             Ok(Some((stream::iter(found), last.map(|last| (root, Some(last), held_over)))))
         };
         stream::try_unfold(Some((root, start, Vec::new())), next_page).try_flatten().boxed()

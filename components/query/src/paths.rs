@@ -33,6 +33,7 @@ impl Paths {
 
     pub fn observe(&mut self, store: &StoreRef, key: &Key) {
         if self.stores.last() != Some(store) {
+            self.stores.retain(|earlier| earlier != store);
             self.stores.push(store.clone());
             self.prefixes.clear();
         }

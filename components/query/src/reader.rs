@@ -10,7 +10,7 @@ use logbale_archive::{Block, Damage, Manifest, Sieve};
 use logbale_catalog::Archive;
 use logbale_runtime::{Cores, blocking, joined};
 use logbale_store::Store;
-use logbale_task_io::Location;
+use logbale_task_io::{Location, StoreRef};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Error, Query, Result};
@@ -45,7 +45,10 @@ impl Stored {
     }
 
     fn damaged(&self, damage: Damage) -> Error {
-        Error::Damaged { archive: self.location.clone(), damage }
+        match damage {
+            Damage::Newer(unknown) => Error::Newer { archive: self.location.clone(), unknown },
+            damage => Error::Damaged { archive: self.location.clone(), damage },
+        }
     }
 }
 
@@ -55,15 +58,31 @@ impl Query {
     }
 
     pub(crate) async fn open(&self, archive: &Archive) -> Result<Arc<OpenArchive>> {
-        let opened = self.open_at(archive.location.clone(), archive.size).await?;
-        if opened.manifest.entries.len() as u64 == archive.object_count {
-            Ok(opened)
-        } else {
-            Err(opened.damaged(Damage::Manifest))
+        let mut opened = self.open_at(archive.location.clone(), archive.size).await?;
+        if opened.manifest.entries.len() as u64 != archive.object_count {
+            return Err(opened.damaged(Damage::Manifest));
         }
+        if archive.knows_machines && opened.manifest.header.stores.iter().any(StoreRef::is_file_system) {
+            self.name_machines(archive.id, &mut opened.manifest).await?;
+        }
+        Ok(Arc::new(opened))
     }
 
-    pub(crate) async fn open_at(&self, location: Location, size: u64) -> Result<Arc<OpenArchive>> {
+    /// Gives each file the machine that the catalog has for it, which may have been found out since it was archived.
+    async fn name_machines(&self, id: i64, manifest: &mut Manifest) -> Result<()> {
+        let stores = &mut manifest.header.stores;
+        for (ordinal, store) in self.catalog.file_systems_in(id).await? {
+            let store = self.stores.as_seen_here(&store);
+            let index = stores.iter().position(|known| *known == store).unwrap_or_else(|| {
+                stores.push(store);
+                stores.len() - 1
+            });
+            manifest.entries.get_mut(ordinal).into_iter().for_each(|entry| entry.store = index);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn open_at(&self, location: Location, size: u64) -> Result<OpenArchive> {
         let store = self
             .stores
             .open(&location.store)
@@ -82,12 +101,7 @@ impl Query {
         }
         let manifest =
             blocking(move || Manifest::from_tail(&end, size)).await.map_err(|damage| stored.damaged(damage))?;
-        Ok(Arc::new(OpenArchive {
-            stored,
-            cores: self.cores.clone(),
-            ranges: manifest.block_ranges().collect(),
-            manifest,
-        }))
+        Ok(OpenArchive { stored, cores: self.cores.clone(), ranges: manifest.block_ranges().collect(), manifest })
     }
 }
 
@@ -123,7 +137,7 @@ impl OpenArchive {
 
     /// The decoded bytes of each of `blocks`, in order.
     pub fn decode(self: &Arc<Self>, blocks: Vec<usize>) -> BoxStream<'static, (usize, Result<Bytes>)> {
-        let (archive, ahead) = (self.clone(), self.cores.count() + 1);
+        let (archive, ahead) = (self.clone(), self.cores.budget().blocks_ahead.div_ceil(2));
         let start = move |index| {
             let archive = archive.clone();
             spawned(async move { (index, archive.decode_block(index).await) })

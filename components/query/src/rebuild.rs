@@ -1,15 +1,24 @@
 //! Restores a catalog from the archives alone.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use logbale_catalog::{Adoption, FoundArchive};
+use logbale_catalog::{Adoption, FoundArchive, Restored, UNKNOWN_CATALOG};
 use logbale_store::{ErrorKind, Listed};
-use logbale_task_io::{ArchiveName, Location, ObjectMeta};
+use logbale_task_io::{ArchiveName, Location, ObjectMeta, SavedSettings};
 
-use crate::{Error, Query, Result};
+use crate::{Error, Query, Result, read_settings};
 
 const ARCHIVES_AHEAD: usize = 16;
+
+/// What a rebuild found beside the archives.
+#[derive(Debug, Default)]
+pub struct Rebuilt {
+    /// The settings of each dataset, as each catalog had them, and what was taken from them.
+    pub settings: Vec<(SavedSettings, Restored)>,
+    /// The archives that belong to other catalogs, by catalog.
+    pub foreign: BTreeMap<String, Vec<ArchiveName>>,
+}
 
 impl Query {
     /// Takes the archives under `root` into the catalog, and reports on each.
@@ -23,13 +32,14 @@ impl Query {
         root: &Location,
         moved: bool,
         mut report: impl FnMut(&Location, Result<Adoption>),
-    ) -> Result<()> {
+    ) -> Result<Rebuilt> {
         if let Some(job) = self.catalog.unfinished_jobs().await?.first() {
             return Err(Error::Unfinished(job.id));
         }
         let failed = |location: &Location, error| Error::List { location: location.clone(), error };
         let store = self.stores.open(&root.store).await.map_err(|error| failed(root, error))?;
         let (mut pages, mut archives, mut markers) = (store.list(&root.key), Vec::new(), HashSet::new());
+        let mut copies = Vec::new();
         while let Some(page) = pages.try_next().await.map_err(|error| failed(root, error))? {
             for listed in page {
                 match listed {
@@ -38,6 +48,10 @@ impl Query {
                             markers.extend([meta.key]);
                         }
                         Some(name) => archives.push((name, meta)),
+                        None if SavedSettings::is_file_name(meta.key.file_name()) => {
+                            // They may have a hold, so no archive is taken in without them.
+                            copies.push(read_settings(&*store, Location::new(&root.store, &meta.key), &meta).await?);
+                        }
                         None => {}
                     },
                     Listed::Unreadable { key, reason } => {
@@ -48,6 +62,10 @@ impl Query {
                 }
             }
         }
+        let (settings, names) =
+            (self.restore_settings(&copies).await?, archives.iter().map(|(name, _)| *name).collect::<Vec<_>>());
+        let mut own = self.catalog.predecessors().await?;
+        own.push(self.catalog.identity().await?.to_owned());
         let mut archives: Vec<_> = archives
             .into_iter()
             .map(|(name, meta)| (markers.remove(&meta.key.with_suffix(ArchiveName::MARKER_SUFFIX)), name, meta))
@@ -63,20 +81,39 @@ impl Query {
         };
         let mut opened = stream::iter(archives).map(open).buffered(ARCHIVES_AHEAD);
         while let Some((archive, location, size, marked, name)) = opened.next().await {
-            report(
-                &location,
-                match archive {
-                    Ok(archive) => Ok(self
+            let adoption = match archive {
+                Ok(archive) => {
+                    let (manifest, maker) =
+                        (&archive.manifest, archive.manifest.header.catalog.as_deref().unwrap_or(UNKNOWN_CATALOG));
+                    let heir = settings.iter().find(|(copy, _)| copy.replaces.iter().any(|gone| gone == maker));
+                    let owner = heir.map_or(maker, |(copy, _)| &copy.catalog);
+                    let foreign_catalog = Some(owner).filter(|owner| own.iter().all(|own| own != owner));
+                    Ok(self
                         .adopt(
-                            &FoundArchive { name, location: &location, size, marked, manifest: &archive.manifest },
+                            &FoundArchive { name, location: &location, size, marked, manifest, foreign_catalog },
                             moved,
                         )
-                        .await?),
-                    Err(error) => Err(error),
-                },
-            );
+                        .await?)
+                }
+                Err(error) => Err(error),
+            };
+            report(&location, adoption);
         }
-        Ok(())
+        Ok(Rebuilt { settings, foreign: self.catalog.foreign_archives(&names).await? })
+    }
+
+    /// Takes what it can from the newest of each catalog's `copies`, unless that catalog is gone and replaced.
+    async fn restore_settings(&self, copies: &[SavedSettings]) -> Result<Vec<(SavedSettings, Restored)>> {
+        let (gone, mut restored) = (self.catalog.predecessors().await?, Vec::<(SavedSettings, _)>::new());
+        let mut current: Vec<_> =
+            copies.iter().filter(|copy| !gone.contains(&copy.catalog) && !copy.is_replaced_among(copies)).collect();
+        current.sort_by_key(|copy| std::cmp::Reverse(copy.version));
+        for copy in current {
+            if restored.iter().all(|(newer, _)| (&newer.catalog, &newer.dataset) != (&copy.catalog, &copy.dataset)) {
+                restored.push((copy.clone(), self.catalog.restore_settings(copy).await?));
+            }
+        }
+        Ok(restored)
     }
 
     /// A copy may be worse than the archive, and a backup must not be what retention deletes.

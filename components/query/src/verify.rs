@@ -41,13 +41,21 @@ pub struct Sha256Of {
 }
 
 impl Verified {
+    pub fn is_newer(&self) -> bool {
+        self.affected.iter().any(|(_, error)| matches!(error, Error::Newer { .. }))
+    }
+
     /// The ordinals of the affected objects that are gone from the archive, and not just out of reach.
     pub fn lost(&self) -> Vec<usize> {
         let is_lost = |error: &Error| match error {
-            Error::Damaged { damage, .. } => !matches!(damage, Damage::Version(_) | Damage::Codec(_)),
+            Error::Damaged { .. } => true,
             Error::Unreadable { error, .. } => error.kind == ErrorKind::NotFound,
             _ => false,
         };
+        // What a later release wrote may only look damaged.
+        if self.is_newer() {
+            return Vec::new();
+        }
         self.affected.iter().filter(|(_, error)| is_lost(error)).map(|(object, _)| object.ordinal).collect()
     }
 }
@@ -115,7 +123,11 @@ impl Query {
         };
         verified.affected = objects
             .into_iter()
-            .filter_map(|object| unsound.remove(&object.ordinal).map(|error| (object, error)))
+            .filter_map(|object| {
+                unsound
+                    .remove(&object.ordinal)
+                    .map(|error| (ArchivedObject { store: self.stores.as_seen_here(&object.store), ..object }, error))
+            })
             .collect();
         verified.fault = verified.affected.first().map(|(_, error)| error.clone()).or(verified.fault);
         Ok(verified)
@@ -130,6 +142,7 @@ impl Query {
     ) -> Result<()> {
         let failed = |error| Error::List { location: source.clone(), error };
         let store = self.stores.open(&source.store).await.map_err(failed)?;
+        let roots = self.roots(&Scope { source: Some(source.clone()), ..Scope::default() }).await?;
         let mut pages = store.list(&source.key);
         while let Some(page) = pages.try_next().await.map_err(failed)? {
             let mut objects = Vec::new();
@@ -144,12 +157,11 @@ impl Query {
                 }
             }
             let mut versions = HashMap::<_, Vec<_>>::new();
-            for version in self
-                .catalog
-                .versions_of(dataset, &source.store, &objects.iter().map(|meta| &meta.key).collect::<Vec<_>>())
-                .await?
-            {
-                versions.entry(version.meta.key.clone()).or_default().push(version);
+            let keys: Vec<_> = objects.iter().map(|meta| &meta.key).collect();
+            for root in &roots {
+                for version in self.catalog.versions_of(dataset, &root.store, &keys).await? {
+                    versions.entry(version.meta.key.clone()).or_default().push(version);
+                }
             }
             let compare = async |meta: &ObjectMeta| {
                 standing(&*store, meta, versions.get(&meta.key).map_or(&[], Vec::as_slice)).await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use logbale_task_io::{Message, PlannedTask, TaskInput};
+use logbale_task_io::{Message, PlannedTask, StoreRef, TaskInput};
 use logbale_worker::{Control, Error, Worker};
 
 const SMALL_INPUT: usize = 4 << 10;
@@ -26,6 +26,16 @@ pub trait Execute: Send + Sync + 'static {
         false
     }
 
+    /// How many tasks may give up their places while they wait for a store.
+    fn waiting_tasks(&self) -> usize {
+        0
+    }
+
+    /// The stores that `task` reads and writes.
+    fn stores(&self, _task: &PlannedTask) -> Vec<StoreRef> {
+        Vec::new()
+    }
+
     /// Runs `task`, which may have run before. It beats as it makes progress, and ends soon once interrupted.
     async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError>;
 }
@@ -39,6 +49,15 @@ impl Execute for Worker {
     fn is_small(&self, task: &PlannedTask) -> bool {
         task.input.len() < SMALL_INPUT
             && TaskInput::from_msgpack(&task.input).is_ok_and(|input| input.estimated_bytes < SMALL_CONTENT)
+    }
+
+    fn waiting_tasks(&self) -> usize {
+        Worker::waiting_tasks(self)
+    }
+
+    fn stores(&self, task: &PlannedTask) -> Vec<StoreRef> {
+        let input = TaskInput::from_msgpack(&task.input);
+        input.map(|input| [input.stores, vec![input.destination.store]].concat()).unwrap_or_default()
     }
 
     async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError> {

@@ -3,6 +3,7 @@
 //! This crate knows nothing of the codec.
 
 mod execute;
+mod places;
 pub mod registry;
 mod retry;
 
@@ -15,22 +16,19 @@ use logbale_coordinator::{JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
 use logbale_runtime::{Backoff, joined};
 use logbale_task_io::{AttemptKey, RunnerJobId};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 pub use execute::{Execute, TaskError};
+pub use places::{Place, Places};
 pub use retry::TaskRun;
-
-const SMALL_TASKS_IN_A_PLACE: u32 = 32;
 
 pub struct EmbeddedRunner<E> {
     catalog: Catalog,
     executor: Arc<E>,
     backoff: Backoff,
-    /// Shared by all jobs.
-    task_slots: Arc<Semaphore>,
+    places: Arc<Places>,
     running: Mutex<HashMap<RunnerJobId, CancellationToken>>,
     tasks: TaskTracker,
 }
@@ -38,12 +36,12 @@ pub struct EmbeddedRunner<E> {
 impl<E: Execute> EmbeddedRunner<E> {
     /// A runner that waits by `backoff` before it runs a failed task again.
     pub fn new(catalog: Catalog, executor: E, backoff: Backoff) -> Self {
-        let task_slots = Arc::new(Semaphore::new(executor.concurrency() * SMALL_TASKS_IN_A_PLACE as usize));
+        let executor = Arc::new(executor);
         Self {
+            places: Places::new(catalog.clone(), executor.clone()),
             catalog,
-            executor: Arc::new(executor),
+            executor,
             backoff,
-            task_slots,
             running: Mutex::default(),
             tasks: TaskTracker::new(),
         }
@@ -59,9 +57,8 @@ impl<E: Execute> EmbeddedRunner<E> {
     async fn run_tasks(&self, id: &RunnerJobId, interrupt: &CancellationToken) -> Result<RunnerState, RunnerError> {
         let (stop_starting, mut started, mut first) = (interrupt.child_token(), Vec::new(), 0);
         while let Some(task) = self.catalog.next_runner_task(id, first).await?
-            && let share = if self.executor.is_small(&task.task) { 1 } else { SMALL_TASKS_IN_A_PLACE }
-            && let Some(Ok(slot)) =
-                stop_starting.run_until_cancelled(self.task_slots.clone().acquire_many_owned(share)).await
+            && let Some(place) =
+                stop_starting.run_until_cancelled(self.places.take(id, &task, Default::default())).await
             && !stop_starting.is_cancelled()
         {
             first = task.task.index + 1;
@@ -75,8 +72,12 @@ impl<E: Execute> EmbeddedRunner<E> {
             let stop_starting = stop_starting.clone();
             let span = tracing::error_span!("task", task = task.task.index);
             let run = async move {
-                let _slot = slot;
-                run.until_done(task).await.inspect_err(|_| stop_starting.cancel())
+                let (stops_job, mut place) = (!retry::is_deadly(&task), place);
+                let outcome = run.until_done_in(task, Some(&mut place)).await;
+                if outcome.is_err() && stops_job {
+                    stop_starting.cancel();
+                }
+                outcome
             };
             started.push(self.tasks.spawn(run.instrument(span)));
         }

@@ -5,13 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use logbale_catalog::{Catalog, RunnerTask};
 use logbale_runtime::Backoff;
 use logbale_task_io::{PlannedTask, RunnerJobId};
 use logbale_worker::Control;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Execute, TaskError};
+use crate::{Execute, Place, TaskError};
+
+/// A process can die for reasons of its own, and seldom so often during one task.
+const MAX_DEATHS: u32 = 5;
+
+/// Whether the task keeps killing its process. That says nothing of the job's other tasks.
+pub(crate) fn is_deadly(task: &RunnerTask) -> bool {
+    task.deaths >= MAX_DEATHS
+}
 
 pub struct TaskRun {
     pub catalog: Catalog,
@@ -23,17 +32,38 @@ pub struct TaskRun {
 
 impl TaskRun {
     /// The error is the cause of the last failure. An interrupted task gives none, and stays unfinished.
-    pub async fn until_done(self, RunnerTask { task, mut failures }: RunnerTask) -> Result<(), String> {
-        let mut next_wait = self.backoff.waits();
+    pub async fn until_done(self, task: RunnerTask) -> Result<(), String> {
+        self.until_done_in(task, None).await
+    }
+
+    /// As [`until_done`](Self::until_done), in a place that others get while the task waits for a store.
+    pub async fn until_done_in(self, task: RunnerTask, place: Option<&mut Place>) -> Result<(), String> {
+        let (index, deaths) = (task.task.index, task.deaths);
+        if is_deadly(&task) {
+            return Err(format!(
+                "its process has died {deaths} times while running its task, as happens when memory runs out; \
+                give logbale more memory, or a lower --memory"
+            ));
+        }
+        // If a count is not kept, a death goes uncounted or counts too much. That must not hide the task's outcome.
+        let (_, is_done) =
+            tokio::join!(self.catalog.take_up_runner_task(&self.job, index, deaths), self.retry(task, place));
+        if is_done == Ok(true) {
+            return self.catalog.finish_runner_task(&self.job, index).await.map_err(|error| error.to_string());
+        }
+        let _ = self.catalog.put_down_runner_task(&self.job, index).await;
+        is_done.map(drop)
+    }
+
+    /// Gives false if the task is interrupted.
+    async fn retry(&self, task: RunnerTask, mut place: Option<&mut Place>) -> Result<bool, String> {
+        let (RunnerTask { task, mut failures, .. }, mut next_wait) = (task, self.backoff.waits());
         while !self.interrupt.is_cancelled() {
-            match self.run_once(&task).await {
-                Ok(()) => {
-                    return self
-                        .catalog
-                        .finish_runner_task(&self.job, task.index)
-                        .await
-                        .map_err(|error| error.to_string());
-                }
+            let (control, ended) = (Control::new(self.interrupt.child_token()), CancellationToken::new());
+            let run = self.run_once(&task, &control).inspect(|_| ended.cancel());
+            let follow = OptionFuture::from(place.as_mut().map(|place| place.follow(&control, &ended)));
+            match tokio::join!(run, follow).0 {
+                Ok(()) => return Ok(true),
                 Err(_) if self.interrupt.is_cancelled() => break,
                 Err(TaskError::Failed(cause)) if failures >= task.policy.retries => return Err(cause),
                 Err(TaskError::Failed(cause)) => {
@@ -46,12 +76,12 @@ impl TaskRun {
             }
             self.interrupt.run_until_cancelled(tokio::time::sleep(next_wait())).await;
         }
-        Ok(())
+        Ok(false)
     }
 
-    async fn run_once(&self, task: &PlannedTask) -> Result<(), TaskError> {
-        let (control, limit) = (Control::new(self.interrupt.child_token()), task.policy.stall_timeout);
-        let run = AssertUnwindSafe(self.executor.execute(task, &control)).catch_unwind();
+    async fn run_once(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError> {
+        let limit = task.policy.stall_timeout;
+        let run = AssertUnwindSafe(self.executor.execute(task, control)).catch_unwind();
         let mut run = std::pin::pin!(
             run.map(|outcome| outcome.unwrap_or(Err(TaskError::Failed("the task panicked".to_owned()))))
         );
@@ -59,7 +89,7 @@ impl TaskRun {
         tokio::select! {
             biased;
             outcome = &mut run => outcome,
-            () = self.stalled(&control, limit) => {
+            () = self.stalled(control, limit) => {
                 control.interrupt.cancel();
                 run.await.map_err(|_| TaskError::Failed(format!("the task made no progress for {limit:?}")))
             }

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use logbale_catalog::Catalog;
 use logbale_coordinator::RunnerError;
-use logbale_runner_embedded::{Execute, TaskRun};
+use logbale_runner_embedded::{Execute, Places, TaskRun};
 use logbale_runtime::Backoff;
 use logbale_task_io::RunnerJobId;
 use serde::{Deserialize, Serialize};
+use temporalio_client::errors::AsyncActivityError;
+use temporalio_client::{ActivityIdentifier, AsyncActivityHandle, Client};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
-use temporalio_sdk::{Runtime, Worker, WorkerOptions};
+use temporalio_sdk::{ApplicationFailure, Runtime, Worker, WorkerOptions};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::TemporalRunner;
@@ -31,8 +34,12 @@ pub struct TaskRef {
 pub struct TaskActivities {
     catalog: Catalog,
     executor: Arc<dyn Execute>,
+    places: Arc<Places>,
     backoff: Backoff,
     shutdown: CancellationToken,
+    client: Client,
+    /// The tasks that have outlived their activities.
+    detached: TaskTracker,
 }
 
 #[activities]
@@ -44,24 +51,12 @@ impl TaskActivities {
         context: ActivityContext,
         task: TaskRef,
     ) -> Result<Option<String>, ActivityError> {
-        let (interrupt, span) =
-            (self.shutdown.child_token(), tracing::error_span!("task", attempt = %task.runner_job, task = task.index));
-        let run = async {
-            let found =
-                self.catalog.next_runner_task(&task.runner_job, task.index).await.map_err(|error| error.to_string())?;
-            let (catalog, executor, job) = (self.catalog.clone(), self.executor.clone(), task.runner_job.clone());
-            match found.filter(|found| found.task.index == task.index) {
-                Some(found) => {
-                    TaskRun { catalog, executor, backoff: self.backoff, job, interrupt: interrupt.clone() }
-                        .until_done(found)
-                        .await
-                }
-                None => Ok(()),
-            }
-        };
+        let (interrupt, has_waited) = (self.shutdown.child_token(), CancellationToken::new());
+        let span = tracing::error_span!("task", attempt = %task.runner_job, task = task.index);
+        let mut run = Box::pin(self.clone().run(task, interrupt.clone(), has_waited.clone()).instrument(span));
         // The beats say that the process lives, also through an outage. The task watches its own progress.
+        let interval = context.info().heartbeat_timeout.unwrap_or(Duration::from_secs(30)) / BEATS_IN_A_LEASE;
         let beat = async {
-            let interval = context.info().heartbeat_timeout.unwrap_or(Duration::from_secs(30)) / BEATS_IN_A_LEASE;
             while tokio::time::timeout(interval, context.cancelled()).await.is_err() {
                 let _ = context.record_heartbeat(()).await;
             }
@@ -69,14 +64,74 @@ impl TaskActivities {
             std::future::pending().await
         };
         let outcome = tokio::select! {
-            outcome = run.instrument(span) => outcome,
+            outcome = &mut run => outcome,
             never = beat => never,
+            // A worker has a fixed number of activities, and one that waits for a store must not keep another out.
+            () = has_waited.cancelled() => {
+                let token = ActivityIdentifier::from_task_token(context.info().task_token.clone().into());
+                let activity = self.client.get_async_activity_handle(token);
+                self.detached.spawn(self.clone().finish_detached(activity, run, interrupt.clone(), interval));
+                return Err(ActivityError::WillCompleteAsync);
+            }
         };
         match outcome {
-            _ if self.shutdown.is_cancelled() => Err(std::io::Error::other("its worker is stopping").into()),
+            _ if self.shutdown.is_cancelled() => Err(stopping().into()),
             _ if interrupt.is_cancelled() => Err(ActivityError::cancelled()),
             outcome => Ok(outcome.err()),
         }
+    }
+}
+
+fn stopping() -> std::io::Error {
+    std::io::Error::other("its worker is stopping")
+}
+
+impl TaskActivities {
+    async fn run(
+        self: Arc<Self>,
+        task: TaskRef,
+        interrupt: CancellationToken,
+        has_waited: CancellationToken,
+    ) -> Result<(), String> {
+        let TaskRef { runner_job: job, index } = task;
+        let found = self.catalog.next_runner_task(&job, index).await.map_err(|error| error.to_string())?;
+        let Some(task) = found.filter(|found| found.task.index == index) else { return Ok(()) };
+        let Some(mut place) = interrupt.run_until_cancelled(self.places.take(&job, &task, has_waited)).await else {
+            return Ok(());
+        };
+        let (catalog, executor) = (self.catalog.clone(), self.executor.clone());
+        TaskRun { catalog, executor, backoff: self.backoff, job, interrupt }.until_done_in(task, Some(&mut place)).await
+    }
+
+    /// Does for a task what its activity would have done. If the last word is lost, the activity times out and runs again.
+    async fn finish_detached(
+        self: Arc<Self>,
+        activity: AsyncActivityHandle<Client>,
+        run: impl Future<Output = Result<(), String>>,
+        interrupt: CancellationToken,
+        interval: Duration,
+    ) {
+        let beat = async {
+            loop {
+                match activity.heartbeat(None::<()>, Default::default()).await {
+                    Ok(reply) if reply.cancel_requested => interrupt.cancel(),
+                    Err(AsyncActivityError::NotFound(_)) => interrupt.cancel(),
+                    _ => {}
+                }
+                tokio::time::sleep(interval).await;
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = run => outcome,
+            never = beat => never,
+        };
+        let _ = match outcome {
+            _ if self.shutdown.is_cancelled() => {
+                activity.fail(ApplicationFailure::new(stopping()), None::<()>, Default::default()).await
+            }
+            _ if interrupt.is_cancelled() => activity.report_cancelation(None::<()>, Default::default()).await,
+            outcome => activity.complete(Some(outcome.err()), Default::default()).await,
+        };
     }
 }
 
@@ -99,9 +154,13 @@ impl TemporalRunner {
             .workflow_task_slot_supplier(slots(WORKFLOW_SLOTS))
             .local_activity_task_slot_supplier(slots(1))
             .nexus_task_slot_supplier(slots(1));
+        let (executor, client, detached) = (Arc::new(executor), client?, TaskTracker::new());
         let activities = TaskActivities {
             catalog: self.catalog.clone(),
-            executor: Arc::new(executor),
+            places: Places::new(self.catalog.clone(), executor.clone()),
+            executor,
+            client: client.clone(),
+            detached: detached.clone(),
             backoff,
             shutdown: shutdown.clone(),
         };
@@ -113,7 +172,7 @@ impl TemporalRunner {
             .register_workflow::<AttemptWorkflow>()
             .map_err(|error| refused(&error))?;
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(|error| refused(&error))?;
-        let mut worker = Worker::new(&runtime, client?.clone(), options.build()).map_err(|error| refused(&error))?;
+        let mut worker = Worker::new(&runtime, client.clone(), options.build()).map_err(|error| refused(&error))?;
         let stop = worker.shutdown_handle();
         let stopping = async {
             shutdown.cancelled().await;
@@ -122,8 +181,11 @@ impl TemporalRunner {
         };
         tracing::info!(task_queue = self.task_queue, "working");
         tokio::select! {
-            ended = worker.run() => ended.map_err(|error| refused(&error)),
+            ended = worker.run() => ended.map_err(|error| refused(&error))?,
             never = stopping => never,
         }
+        detached.close();
+        detached.wait().await;
+        Ok(())
     }
 }

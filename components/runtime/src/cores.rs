@@ -6,25 +6,40 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
+use crate::{Budget, available_memory};
+
 /// Bounds how much CPU-heavy work runs at once, across a whole process.
 #[derive(Clone)]
 pub struct Cores {
-    count: usize,
+    budget: Budget,
     free: Arc<Semaphore>,
 }
 
 impl Cores {
+    /// At most `count`, and fewer if the memory does not allow so many.
     pub fn new(count: NonZeroUsize) -> Self {
-        Self { count: count.get(), free: Arc::new(Semaphore::new(count.get())) }
+        Self::within(Budget::new(available_memory(), count.get(), 0))
     }
 
     /// Every core that the process may use.
     pub fn all() -> Self {
-        Self::new(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN))
+        Self::new(Self::of_machine())
+    }
+
+    pub fn within(budget: Budget) -> Self {
+        Self { budget, free: Arc::new(Semaphore::new(budget.threads)) }
+    }
+
+    pub fn of_machine() -> NonZeroUsize {
+        std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
     }
 
     pub fn count(&self) -> usize {
-        self.count
+        self.budget.threads
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
     }
 
     /// Runs `work` once a core is free, in order of asking.

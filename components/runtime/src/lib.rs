@@ -1,9 +1,11 @@
-//! How logbale waits: out an outage, and for a free core.
+//! How logbale waits: out an outage, and for a free core within its memory.
 //!
 //! This crate knows nothing of jobs, stores or archives.
 
 mod cores;
+mod memory;
 mod outage;
 
 pub use cores::{Cores, blocking, joined, on_own_thread};
+pub use memory::{Budget, available_memory};
 pub use outage::{Backoff, MaybeOutage, Outages};

@@ -49,6 +49,7 @@ export function jobs() {
     );
     return [
       job.message && element("div", { className: "error" }, job.message),
+      job.waiting_for && element("div", { className: "quiet" }, `waits for ${job.waiting_for}`),
       job.sources_deleted + job.sources_compressed > 0 &&
         element(
           "div",

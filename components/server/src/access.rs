@@ -131,7 +131,7 @@ impl Allowed {
 impl Service {
     /// A location that is only looked up in the catalog.
     pub(crate) async fn locate(&self, text: &str) -> Result<Location> {
-        self.query.stores.resolve(text.as_ref()).await.map_err(Problem::invalid)
+        self.query.stores.resolve_origin(text.as_ref()).await.map_err(Problem::invalid)
     }
 
     /// A location that is to be read or written. A refusal does not say where a symlink leads.

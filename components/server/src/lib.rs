@@ -20,7 +20,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use logbale_cleaner::Counts;
+use logbale_cleaner::Cleaner;
 use logbale_ingest::Ingest;
 use logbale_query::Query;
 use logbale_task_io::{DatasetName, OutputConfig};
@@ -41,7 +41,7 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 pub struct Service {
     pub query: Query,
     pub ingest: Ingest,
-    pub deletes: Arc<Counts>,
+    pub cleaner: Arc<Cleaner>,
     /// What a job has unless its request says otherwise.
     pub dataset: DatasetName,
     pub output: OutputConfig,

@@ -68,7 +68,8 @@ impl Collector for Snapshot {
 pub async fn metrics(State(service): Shared) -> Result<impl IntoResponse> {
     use MetricType::{Counter, Gauge};
     let (catalog, mut all) = (&service.query.catalog, Snapshot::default());
-    let (census, backlog, deletes) = (catalog.census().await?, catalog.backlog(None).await?, service.deletes.tally());
+    let (census, backlog, deletes) =
+        (catalog.census().await?, catalog.backlog(None).await?, service.cleaner.counts().tally());
     let count_of =
         |status| census.jobs.iter().find(|(known, _)| *known == status).map_or(0.0, |(_, count)| *count as f64);
     all.by(Gauge, "jobs", "Jobs by state.", "state", JobStatus::ALL.iter().map(|&status| (status, count_of(status))));
@@ -91,7 +92,9 @@ pub async fn metrics(State(service): Shared) -> Result<impl IntoResponse> {
 
     let mut sources = Vec::new();
     for source in catalog.sources().await? {
-        sources.push((source.id, catalog.source_backlog(source.id).await?, source.errors.len()));
+        let backlog = catalog.source_backlog(source.id).await?;
+        let errors = source.errors.len() + usize::from(backlog.failing > 0);
+        sources.push((source.id, backlog, errors));
     }
     let lags = sources.iter().map(|(id, waiting, _)| (id, waiting.lag.as_secs_f64()));
     all.by(
@@ -103,6 +106,8 @@ pub async fn metrics(State(service): Shared) -> Result<impl IntoResponse> {
     );
     let backlogs = sources.iter().map(|(id, waiting, _)| (id, waiting.objects as f64));
     all.by(Gauge, "ingestion_backlog_objects", "A source's objects that are not archived yet.", "source", backlogs);
+    let failing = sources.iter().map(|(id, waiting, _)| (id, waiting.failing as f64));
+    all.by(Gauge, "ingestion_failing_objects", "Those of them that a job has left unarchived.", "source", failing);
     let errors = sources.iter().map(|(id, _, errors)| (id, *errors as f64));
     all.by(Gauge, "ingestion_errors", "How many errors a source shows.", "source", errors);
 

@@ -55,6 +55,7 @@ impl From<logbale_catalog::Error> for Problem {
         match error {
             NoSuchJob(_) | NoSuchDataset(_) | NoSuchSource(_) => Self::not_found(error),
             DatasetInUse { .. } | SourceExists(_) | KeyReused(_) => Self::conflict(error),
+            DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
             Unavailable(_) | Refused(_) | Unreadable(_) | TooNew | BadUrl => {
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
             }
@@ -78,7 +79,7 @@ impl From<logbale_query::Error> for Problem {
         use logbale_query::Error::*;
         match error {
             Catalog(error) => error.into(),
-            Pattern(_) | Zone(_) | Window(_) => Self::invalid(error),
+            Pattern(_) | Zone(_) | Window(_) | Ambiguous { .. } => Self::invalid(error),
             Deleted => Self::not_found(error),
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }

@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use logbale_archive::events::Times;
-use logbale_catalog::{ArchivedObject, Dataset, DeletionRecord, Job, JobStatus, Note, Source, Totals, Waiting};
+use logbale_catalog::{
+    ArchivedObject, Dataset, DeletionRecord, Failure, Job, JobObject, JobStatus, Note, Source, Totals, Waiting,
+};
 use logbale_store::Stores;
 use logbale_task_io::Location;
 use serde::Serialize;
@@ -25,6 +27,8 @@ pub struct JobView {
     pub status: JobStatus,
     /// Why it failed.
     pub message: Option<String>,
+    /// What holds it up, if it is known that something does.
+    pub waiting_for: Option<String>,
     pub dataset: String,
     pub sources: Vec<String>,
     /// The directory of its archives.
@@ -41,7 +45,11 @@ pub struct JobView {
 
 impl JobView {
     pub fn new(job: &Job, stores: &Stores) -> Self {
+        let host = job.config.selection().and_then(|selection| selection.host.as_deref());
+        let is_left_for_host = job.owner.is_none() && !job.status.is_terminal() && !stores.reaches(host);
+        let host = host.filter(|_| is_left_for_host).map(|host| format!("`logbale serve` on the machine {host}"));
         Self {
+            waiting_for: job.waiting_for.clone().or(host),
             job_id: job.id.0,
             status: job.status,
             message: job.message.clone(),
@@ -53,7 +61,7 @@ impl JobView {
                 .flat_map(|selection| &selection.sources)
                 .map(Location::to_string)
                 .collect(),
-            destination: stores.outside_home(&job.config.output.destination.join(&job.config.dataset)).to_string(),
+            destination: stores.as_typed(&job.config.output.destination.join(&job.config.dataset)).to_string(),
             source_id: job.source.map(|source| source.0),
             retry_of: job.retry_of.map(|job| job.0),
             totals: job.totals,
@@ -73,8 +81,8 @@ pub struct NoteView {
 }
 
 impl NoteView {
-    pub fn new(object: &Location, note: &Note) -> Self {
-        Self { object: object.to_string(), failed: note.failed, message: note.message.clone() }
+    pub fn new(object: &Location, note: &Note, stores: &Stores) -> Self {
+        Self { object: stores.as_typed(object).to_string(), failed: note.failed, message: note.message.clone() }
     }
 }
 
@@ -101,6 +109,8 @@ impl Sizes {
 pub struct DatasetView {
     dataset: String,
     archives: u64,
+    /// Those among them that belong to another catalog, and that nothing deletes.
+    archives_foreign: u64,
     objects: u64,
     #[serde(flatten)]
     sizes: Sizes,
@@ -119,6 +129,7 @@ impl From<&Dataset> for DatasetView {
         Self {
             dataset: dataset.name.to_string(),
             archives: dataset.archives,
+            archives_foreign: dataset.foreign_archives,
             objects: dataset.objects,
             sizes: Sizes::new(dataset.content_size, dataset.size, &dataset.times),
             zone: dataset.zone.as_deref().unwrap_or("UTC").to_owned(),
@@ -160,6 +171,30 @@ impl From<&ArchivedObject> for ObjectView {
     }
 }
 
+/// An object that a source has found, and its dataset lacks.
+#[derive(Serialize, ToSchema)]
+#[schema(as = BacklogObject)]
+pub struct BacklogView {
+    #[serde(flatten)]
+    pub object: ObjectView,
+    /// Why the last job left it, if one has, and which job that was.
+    pub error: Option<String>,
+    pub job_id: Option<i64>,
+    /// The first full scan from this time on takes it again.
+    pub retry_at: Option<String>,
+}
+
+impl BacklogView {
+    pub fn new((object, failure): &(JobObject, Option<Failure>), stores: &Stores) -> Self {
+        Self {
+            object: ObjectView::new(object.id, &stores.as_seen_here(&object.store), &object.meta),
+            error: failure.as_ref().map(|failure| failure.cause.clone()),
+            job_id: failure.as_ref().map(|failure| failure.job.0),
+            retry_at: failure.as_ref().map(|failure| time(failure.retry_ms)),
+        }
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 #[schema(as = Source)]
 pub struct SourceView {
@@ -174,21 +209,30 @@ pub struct SourceView {
     /// The objects that it has found and are not archived yet.
     backlog_objects: u64,
     backlog_bytes: u64,
+    /// Those of them that a job has left.
+    failing_objects: u64,
     /// How long ago the oldest of them was found.
     lag_seconds: u64,
     seconds_since_scan: Option<u64>,
-    /// What is wrong with its scans, its queue or its last job.
+    /// What is wrong with its scans, its queue or its objects.
     pub last_error: Option<String>,
 }
 
 impl SourceView {
-    pub fn new(source: &Source, backlog: Waiting, stores: &Stores) -> Self {
+    pub fn new(source: &Source, backlog: &Waiting, stores: &Stores) -> Self {
         let (config, selection) = (&source.config, source.config.selection());
+        let failing = backlog.first_failing.as_ref().map(|(object, Failure { job, cause, .. })| {
+            let (object, more) = (stores.as_typed(object), backlog.failing - 1);
+            let more = if more == 0 { String::new() } else { format!(" and {more} more") };
+            format!("job {job} left {object}{more} unarchived: {cause}")
+        });
+        let errors: Vec<_> = source.errors.iter().cloned().chain(failing).collect();
         Self {
+            failing_objects: backlog.failing,
             source_id: source.id.0,
             location: config.location.to_string(),
             dataset: config.job.dataset.clone(),
-            destination: stores.outside_home(&config.job.output.destination.join(&config.job.dataset)).to_string(),
+            destination: stores.as_typed(&config.job.output.destination.join(&config.job.dataset)).to_string(),
             include: selection.include,
             exclude: selection.exclude,
             queue: config.queue.clone(),
@@ -197,7 +241,7 @@ impl SourceView {
             backlog_bytes: backlog.bytes,
             lag_seconds: backlog.lag.as_secs(),
             seconds_since_scan: source.since_scan.map(|span| span.as_secs()),
-            last_error: (!source.errors.is_empty()).then(|| source.errors.join("; ")),
+            last_error: (!errors.is_empty()).then(|| errors.join("; ")),
         }
     }
 }
@@ -220,7 +264,7 @@ impl DeletionView {
             dataset: record.dataset.to_string(),
             kind: record.kind.as_str(),
             size: record.size,
-            object: name_of(&stores.outside_home(&record.location)),
+            object: name_of(&stores.as_typed(&record.location)),
             reason: record.reason.clone(),
         }
     }

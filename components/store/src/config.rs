@@ -22,6 +22,14 @@ pub struct StoreConfig {
     pub path_style: Option<bool>,
     /// Whether the server lists keys bytewise and honours a start key. By default only AWS and GCS are taken to.
     pub ordered_listing: Option<bool>,
+    /// Whether all of an upload's parts but the last must be of one size. By default only Cloudflare R2's must.
+    pub equal_parts: Option<bool>,
+    /// Whether to agree to pay for requests to a bucket whose owner does not.
+    #[serde(default)]
+    pub requester_pays: bool,
+    /// Whether to give the bucket's owner full control of each new object.
+    #[serde(default)]
+    pub bucket_owner_full_control: bool,
     pub access_key_id: Option<SecretString>,
     pub secret_access_key: Option<SecretString>,
     pub session_token: Option<SecretString>,
@@ -88,10 +96,18 @@ impl StoreConfig {
         };
         let (service, bucket) = (self.service, self.bucket.as_deref().unwrap_or(name));
         let has_azure_keys = self.account.is_some() || self.account_key.is_some() || self.sas_token.is_some();
+        if bucket.starts_with("arn:") {
+            return Err(Error::other(
+                "the ARN of an access point is not supported; give its alias, which ends in -s3alias, as the bucket's name",
+            ));
+        }
         if !is_name(bucket) || !self.account.as_deref().is_none_or(is_name) {
             return Err(Error::other(
                 "a bucket's name, like an account's, is made of letters, digits, '.', '-' and '_'",
             ));
+        }
+        if service != Service::S3 && (self.requester_pays || self.bucket_owner_full_control) {
+            return Err(Error::other("requester_pays and bucket_owner_full_control are only for S3"));
         }
         if self.access_key_id.is_some() != self.secret_access_key.is_some() {
             return Err(Error::other("access_key_id and secret_access_key go together"));

@@ -29,14 +29,24 @@ pub enum Deletion {
     Failed(String),
 }
 
-/// What naming a version costs a delete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GuardCost {
-    Nothing,
-    /// The right to read the object.
-    Permission,
-    /// Requests for each key, or a probe that writes.
-    Requests,
+/// Whether any program has an object open for writing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writers {
+    None,
+    Some,
+    /// Only the file's owner, or a process with `CAP_LEASE`, may find out.
+    NotOwner,
+    /// Its file system cannot tell.
+    Unknown,
+}
+
+/// What a store does with a delete that names a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conditions {
+    /// It keeps the condition, at no cost.
+    Free,
+    /// It needs more permissions or requests, and only [`Store::keeps_conditions`] says whether it keeps it.
+    Costly,
 }
 
 impl Doomed {

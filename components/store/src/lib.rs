@@ -19,18 +19,19 @@ use std::ops::Range;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use logbale_task_io::{ArchiveName, Key, ObjectMeta};
+use logbale_task_io::{ArchiveName, Key, ObjectMeta, SavedSettings};
 
 pub use config::StoreConfig;
-pub use deletion::{Deletion, Doomed, GuardCost};
+pub use deletion::{Conditions, Deletion, Doomed, Writers};
 pub use directory::{Directory, Disk, RealDisk};
 pub use error::{Error, ErrorKind, Result, quote, root_cause};
 pub use memory::{Memory, Operation};
-pub use registry::{Stores, local_location};
+pub use registry::{Stores, host_name, local_location};
 
-/// Whether `key` names something that logbale stores: an archive, a marker or an unfinished upload.
+/// Whether `key` names something that logbale stores: an archive, a marker, a dataset's settings or an unfinished upload.
 pub fn is_written_by_logbale(key: &Key) -> bool {
-    ArchiveName::of_file(key.file_name()).is_some() || directory::is_partial_file(key.file_name())
+    let name = key.file_name();
+    ArchiveName::of_file(name).is_some() || SavedSettings::is_file_name(name) || directory::is_partial_file(name)
 }
 
 /// Something that a listing came across.
@@ -63,9 +64,15 @@ pub trait Store: Send + Sync {
         let exact = stream::iter((directory != *scope).then(|| scope.clone())).then(move |key| async move {
             match self.head(&key).await {
                 Ok(object) => Ok(vec![Listed::Object(object)]),
-                // A policy for `logs/*` denies `logs`, and a reply to HEAD does not say why. The listing will.
-                Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Other) => {
-                    Ok(Vec::new())
+                Err(error) if error.kind == ErrorKind::NotFound => Ok(Vec::new()),
+                // A reply to HEAD does not say why it refuses, and so not whether the object is there. A listing does.
+                Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Other) => {
+                    let is_it = |listed: &Listed| matches!(listed, Listed::Object(object) if object.key == key);
+                    match self.list_prefix(&key, None).try_next().await {
+                        // A policy for `logs/*` denies `logs`.
+                        Err(error) if error.kind == ErrorKind::Denied => Ok(Vec::new()),
+                        page => Ok(page?.into_iter().flatten().filter(is_it).collect()),
+                    }
                 }
                 Err(error) => Err(error),
             }
@@ -100,8 +107,23 @@ pub trait Store: Send + Sync {
         Ok(true)
     }
 
-    fn guard_cost(&self) -> GuardCost {
-        GuardCost::Nothing
+    /// As [`guards_deletes`](Self::guards_deletes), but only by a condition on the delete, and not by a version's id.
+    async fn keeps_conditions(&self, directory: &Key) -> Result<bool> {
+        self.guards_deletes(directory).await
+    }
+
+    fn conditions(&self) -> Conditions {
+        Conditions::Free
+    }
+
+    /// Only a file can be open. What its writer wrote after it was deleted would be lost.
+    async fn writers(&self, _key: &Key) -> Result<Writers> {
+        Ok(Writers::None)
+    }
+
+    /// As [`delete`](Self::delete), but it fails for an object that has gained a [writer](Self::writers).
+    async fn delete_sources(&self, batch: &[Doomed]) -> Vec<Deletion> {
+        self.delete(batch).await
     }
 
     /// Removes whatever unfinished uploads to `key` have left.

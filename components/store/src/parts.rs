@@ -12,10 +12,16 @@ use crate::{Result, Upload};
 
 /// Parts start at this size and double every thousand, so that S3's 10,000 hold its largest object.
 const FIRST_PART_SIZE: usize = 8 << 20;
+/// Where they must all be of one size, 10,000 of these hold 312 GiB.
+const EQUAL_PART_SIZE: usize = 32 << 20;
 const PARTS_IN_FLIGHT: usize = 3;
 
 /// A store that takes objects in parts.
 pub trait Parts: Clone + Send + Sync + 'static {
+    fn needs_equal_parts(&self) -> bool {
+        false
+    }
+
     fn put_whole(&self, key: &Key, bytes: Bytes) -> impl Future<Output = Result<()>> + Send;
 
     /// Gives the id of a new upload.
@@ -89,7 +95,8 @@ impl<S: Parts> Upload for PartUpload<S> {
         self.size += bytes.len() as u64;
         self.held.extend_from_slice(&bytes);
         loop {
-            let part_size = FIRST_PART_SIZE << (self.parts() / 1000);
+            let part_size =
+                if self.store.needs_equal_parts() { EQUAL_PART_SIZE } else { FIRST_PART_SIZE << (self.parts() / 1000) };
             if self.held.len() <= part_size {
                 return Ok(());
             }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::azure::Azure;
-use crate::s3::{self, S3};
+use crate::s3::{self, S3, Transport};
 use crate::{Directory, Error, Result, Store, StoreConfig};
 
 /// Every store that a process can reach, each opened once.
@@ -22,7 +22,9 @@ pub struct Stores {
     named: Vec<(String, StoreRef, StoreConfig)>,
     open: Mutex<HashMap<StoreRef, Arc<dyn Store>>>,
     home: Option<Location>,
-    has_own_files: bool,
+    /// The names that this machine goes by, its own first, if the catalog tells machines apart.
+    machine: Vec<String>,
+    aws_transport: OnceCell<Transport>,
     aws_defaults: OnceCell<SdkConfig>,
     outages: Outages,
     timeout: Duration,
@@ -36,7 +38,8 @@ impl Stores {
             named: Vec::new(),
             open,
             home: None,
-            has_own_files: false,
+            machine: Vec::new(),
+            aws_transport: OnceCell::new(),
             aws_defaults: OnceCell::new(),
             outages,
             timeout: Duration::from_secs(30),
@@ -68,32 +71,72 @@ impl Stores {
     }
 
     /// Says that the catalog may have users on other machines, where the same path is another file.
-    pub fn with_files_of_its_own(self) -> Self {
-        Self { has_own_files: true, ..self }
+    /// This one is called `name`. Jobs and sources that name it by its host name are its own too.
+    pub fn on_machine(self, name: String) -> Self {
+        Self { machine: vec![name, host_name()], ..self }
+    }
+
+    pub fn machine_names(&self) -> &[String] {
+        &self.machine
     }
 
     /// This machine's name, if any of `sources` is on it alone.
     pub fn host_of(&self, sources: &[Location]) -> Option<String> {
-        (self.has_own_files && sources.iter().any(|source| source.store == StoreRef::Local)).then(this_host)
+        self.machine.first().filter(|_| sources.iter().any(|source| source.store == StoreRef::Local)).cloned()
+    }
+
+    /// Whether files that are said to be on `host` are within this process's reach.
+    pub fn reaches(&self, host: Option<&str>) -> bool {
+        self.machine.is_empty() || host.is_none_or(|host| self.machine.iter().any(|name| name == host))
+    }
+
+    /// The machine that `store` is on, if that is another.
+    pub fn other_machine<'a>(&self, store: &'a StoreRef) -> Option<&'a str> {
+        match (store, self.machine.first()) {
+            (StoreRef::Machine(name), Some(own)) if name != own => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The store by which the catalog knows the objects that this process finds in `store`.
+    pub fn as_listed(&self, store: &StoreRef) -> StoreRef {
+        self.machine
+            .first()
+            .filter(|_| *store == StoreRef::Local)
+            .cloned()
+            .map_or_else(|| store.clone(), StoreRef::Machine)
+    }
+
+    /// The reverse of [`as_listed`](Self::as_listed): this machine's files need no name.
+    pub fn as_seen_here(&self, store: &StoreRef) -> StoreRef {
+        match store {
+            StoreRef::Machine(name) if self.machine.first() == Some(name) => StoreRef::Local,
+            other => other.clone(),
+        }
     }
 
     /// As [`open`](Self::open), but it refuses the files of a `host` that is not this machine.
     pub async fn open_on(&self, name: &StoreRef, host: Option<&str>) -> Result<Arc<dyn Store>> {
-        match host.filter(|host| *name == StoreRef::Local && self.has_own_files && *host != this_host()) {
+        match host.filter(|_| name.is_file_system() && !self.reaches(host)) {
             None => self.open(name).await,
-            Some(host) => Err(Error::other(format!(
-                "it is on the machine {host}, and this is {}; use a bucket, or set LOGBALE_SHARED_FILES=true if both have the same files",
-                this_host()
-            ))),
+            Some(host) => Err(self.elsewhere(host)),
         }
     }
 
-    /// A location as a user would give it: one in the home is one in the file system.
-    pub fn outside_home(&self, location: &Location) -> Location {
-        self.home
-            .as_ref()
-            .filter(|_| location.store == StoreRef::Home)
-            .map_or_else(|| location.clone(), |home| home.join(&*location.key))
+    fn elsewhere(&self, host: &str) -> Error {
+        Error::other(format!(
+            "it is on the machine {host}, and this is {}; run logbale there, set LOGBALE_MACHINE={host} if this is that machine, \
+            or set LOGBALE_SHARED_FILES=true if both have the same files",
+            self.machine[0]
+        ))
+    }
+
+    /// A location as a user would give it: one in the home, or on this machine, is a plain path.
+    pub fn as_typed(&self, location: &Location) -> Location {
+        match self.home.as_ref().filter(|_| location.store == StoreRef::Home) {
+            Some(home) => home.join(&*location.key),
+            None => Location::new(&self.as_seen_here(&location.store), &location.key),
+        }
     }
 
     pub fn is_in_home(&self, location: &Location) -> bool {
@@ -107,7 +150,10 @@ impl Stores {
     }
 
     pub async fn open(&self, name: &StoreRef) -> Result<Arc<dyn Store>> {
-        if let Some(store) = self.open.lock().get(name) {
+        if let Some(machine) = self.other_machine(name) {
+            return Err(self.elsewhere(machine));
+        }
+        if let Some(store) = self.open.lock().get(if name.is_file_system() { &StoreRef::Local } else { name }) {
             return Ok(store.clone());
         }
         let StoreRef::Bucket { service, bucket, endpoint } = name else {
@@ -121,8 +167,11 @@ impl Stores {
         let (outages, timeout) = (self.outages.clone(), self.timeout);
         let store: Arc<dyn Store> = match service {
             Service::Azure => Arc::new(Azure::new(bucket, &config, outages, timeout)?),
-            _ if config.access_key_id.is_some() => Arc::new(S3::new(bucket, &config, None, outages, timeout)),
-            _ => Arc::new(S3::new(bucket, &config, Some(self.aws_defaults().await), outages, timeout)),
+            Service::Gcs => Arc::new(S3::new(bucket, &config, &Transport::default(), None, outages, timeout)),
+            Service::S3 => {
+                let defaults = if config.access_key_id.is_some() { None } else { Some(self.aws_defaults().await?) };
+                Arc::new(S3::new(bucket, &config, self.aws_transport().await?, defaults, outages, timeout))
+            }
         };
         Ok(self.open.lock().entry(name.clone()).or_insert(store).clone())
     }
@@ -149,12 +198,23 @@ impl Stores {
         let store = match self.named.iter().find(|(known, _, config)| known == name && config.service == service) {
             Some((_, store, _)) => store.clone(),
             None if service == Service::S3 => {
-                let endpoint = s3::default_endpoint(self.aws_defaults().await);
+                let endpoint = s3::default_endpoint(self.aws_defaults().await?);
                 StoreConfig { endpoint, ..StoreConfig::default() }.store_ref(name)?
             }
             None => StoreConfig::from_environment(service).store_ref(name)?,
         };
         Ok(Location { store, key: key.into() })
+    }
+
+    /// As [`resolve`](Self::resolve), for where archived objects came from. That may be `file://MACHINE/PATH`.
+    pub async fn resolve_origin(&self, text: &OsStr) -> Result<Location> {
+        let on_machine = text.to_str().and_then(|text| text.strip_prefix("file://"));
+        match on_machine.map(|rest| rest.split_once('/').unwrap_or((rest, ""))) {
+            Some((name, path)) if !name.is_empty() => {
+                Ok(Location { store: StoreRef::Machine(name.to_owned()), key: path.trim_end_matches('/').into() })
+            }
+            _ => self.resolve(text).await,
+        }
     }
 
     /// The S3 bucket `name`: at `endpoint`, or else as `s3://` means it.
@@ -164,12 +224,17 @@ impl Stores {
     }
 
     /// The settings that the AWS CLI would use.
-    pub async fn aws_defaults(&self) -> &SdkConfig {
-        self.aws_defaults.get_or_init(s3::load_defaults).await
+    pub async fn aws_defaults(&self) -> Result<&SdkConfig> {
+        let transport = self.aws_transport().await?;
+        Ok(self.aws_defaults.get_or_init(|| transport.load_defaults()).await)
+    }
+
+    async fn aws_transport(&self) -> Result<&Transport> {
+        self.aws_transport.get_or_try_init(Transport::load).await
     }
 }
 
-fn this_host() -> String {
+pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 

@@ -37,7 +37,7 @@ pub struct JobConfig {
 /// On what terms a job's sources are deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceCleanup {
-    /// The user's word that no key is ever written twice, for a server that ignores delete conditions.
+    /// The user's word that no key or file is ever written again, where that cannot be checked.
     pub write_once: bool,
     /// Whether compressed sources go too, though their containers' own bytes are not kept.
     pub accept_recompression: bool,

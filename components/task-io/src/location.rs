@@ -37,6 +37,8 @@ impl Service {
 pub enum StoreRef {
     /// The file system. Keys are absolute paths without their first slash.
     Local,
+    /// The file system of one machine, in a catalog that several share.
+    Machine(String),
     /// The home directory, wherever it is now, so that a home can be moved with its archives.
     Home,
     /// A bucket or container, in the service's own cloud unless there is an endpoint. On Azure
@@ -46,10 +48,18 @@ pub enum StoreRef {
     Custom(String),
 }
 
+impl StoreRef {
+    /// Whether its keys are paths on some machine.
+    pub fn is_file_system(&self) -> bool {
+        matches!(self, Self::Local | Self::Machine(_))
+    }
+}
+
 impl From<StoreRef> for String {
     fn from(store: StoreRef) -> Self {
         match store {
             StoreRef::Local => "local".to_owned(),
+            StoreRef::Machine(name) => format!("local@{name}"),
             StoreRef::Home => "home".to_owned(),
             StoreRef::Bucket { service, bucket, endpoint } => {
                 format!("{}:{bucket}{}", service.scheme(), endpoint.map(|url| format!("@{url}")).unwrap_or_default())
@@ -65,6 +75,7 @@ impl TryFrom<String> for StoreRef {
     fn try_from(text: String) -> Result<Self, String> {
         match text.split_once(':') {
             None if text == "local" => Ok(Self::Local),
+            None if let Some(name) = text.strip_prefix("local@") => Ok(Self::Machine(name.to_owned())),
             None if text == "home" => Ok(Self::Home),
             Some((scheme, rest)) if let Some(service) = Service::of_scheme(scheme) => {
                 let (bucket, endpoint) = rest.split_once('@').map_or((rest, None), |(bucket, url)| (bucket, Some(url)));
@@ -187,6 +198,7 @@ impl Location {
     pub fn to_bytes(&self) -> Vec<u8> {
         let root = match &self.store {
             StoreRef::Local => "/".to_owned(),
+            StoreRef::Machine(name) => format!("file://{name}/"),
             StoreRef::Home => "<home>/".to_owned(),
             StoreRef::Bucket { service, bucket, .. } => format!("{}://{bucket}/", service.scheme()),
             StoreRef::Custom(name) => format!("{name}://"),

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
-    #[error("it has format version {found}, and this logbale reads only up to {known}; upgrade logbale")]
+    #[error(
+        "it was written by a newer logbale: it has format version {found}, and this one reads up to {known}; upgrade logbale"
+    )]
     TooNew { found: u32, known: u32 },
     #[error("it is not valid msgpack of the expected shape: {0}")]
     Malformed(#[from] rmp_serde::decode::Error),

@@ -88,7 +88,9 @@ impl Fetcher {
             self.request_more();
             if let Some(request) = self.requests.pop_front_if(|request| request.object == self.current) {
                 self.bytes_ahead -= request.len;
-                let reply = self.runtime.block_on(self.control.interrupt.run_until_cancelled(joined(request.reply)));
+                let store = &self.task.stores[self.task.objects[request.object].store];
+                let reply = self.control.wait_for(store, joined(request.reply));
+                let reply = self.runtime.block_on(self.control.interrupt.run_until_cancelled(reply));
                 self.chunk = reply.ok_or(Stop::Interrupted).and_then(|reply| reply.map_err(Stop::Unreadable)).map_err(
                     |stop| {
                         self.stop = Some(stop);

@@ -2,6 +2,7 @@
 //!
 //! This crate never changes a job's state.
 
+mod control;
 mod fetch;
 mod pack;
 mod task;
@@ -14,8 +15,8 @@ use logbale_runtime::Cores;
 use logbale_store::Stores;
 use logbale_task_io::Location;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 
+pub use control::Control;
 pub use task::mark;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,36 +40,13 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A runner's hold on one run of a task.
-#[derive(Clone, Default)]
-pub struct Control {
-    /// Makes the task stop soon, and give up its upload.
-    pub interrupt: CancellationToken,
-    beats: Arc<AtomicU64>,
-}
-
-impl Control {
-    pub fn new(interrupt: CancellationToken) -> Self {
-        Self { interrupt, beats: Arc::default() }
-    }
-
-    /// Notes that the task has made progress.
-    pub fn beat(&self) {
-        self.beats.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub fn beats(&self) -> u64 {
-        self.beats.load(Ordering::Relaxed)
-    }
-}
-
 /// Runs any number of tasks at once, within one budget of cores and memory.
 #[derive(Clone)]
 pub struct Worker {
     catalog: Catalog,
     stores: Arc<Stores>,
     cores: Cores,
-    /// One for each block between its packer and its upload.
+    /// One for each block between its packer and its upload, unless that has stalled.
     block_slots: Arc<Semaphore>,
     source_bytes_done: Arc<AtomicU64>,
 }
@@ -82,6 +60,11 @@ impl Worker {
     /// How many tasks keep the cores busy while some wait for their stores or commits.
     pub fn useful_concurrency(&self) -> usize {
         1 + self.cores.count().div_ceil(2)
+    }
+
+    /// How many tasks the memory allows to wait for their stores, beside those that run.
+    pub fn waiting_tasks(&self) -> usize {
+        self.cores.budget().waiting_tasks
     }
 
     /// The source bytes in the blocks that this worker has uploaded, less those of abandoned archives.

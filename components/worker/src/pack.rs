@@ -5,9 +5,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use logbale_archive::{Container, Entry, Hasher, Header, PackedBlock, Packer, PlainBlock, Source};
+use logbale_runtime::joined;
 use logbale_task_io::TaskInput;
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::fetch::{Fetcher, Stop};
@@ -26,9 +27,23 @@ pub enum Flaw {
 pub type Flaws = BTreeMap<usize, Flaw>;
 
 pub struct EncodingBlock {
-    pub packed: AbortOnDropHandle<(PackedBlock, OwnedSemaphorePermit)>,
+    packed: oneshot::Receiver<PackedBlock>,
+    /// It encodes the block, and then holds its slot until this is dropped or the task stalls.
+    encoder: AbortOnDropHandle<()>,
     /// How many bytes had been read from the sources when it was cut.
     pub source_bytes: u64,
+}
+
+impl EncodingBlock {
+    pub async fn packed(&mut self) -> PackedBlock {
+        match (&mut self.packed).await {
+            Ok(packed) => packed,
+            Err(_) => {
+                joined(&mut self.encoder).await;
+                unreachable!("an encoder ends without its block only by a panic")
+            }
+        }
+    }
 }
 
 pub struct Pass {
@@ -57,7 +72,11 @@ impl Pass {
         let mut flaws = std::mem::take(&mut self.flaws);
         let mut output = Output {
             pass: &self,
-            packer: Packer::new(self.task.estimated_bytes, self.task.options.compression_level),
+            packer: Packer::new(
+                self.task.estimated_bytes,
+                self.task.options.compression_level,
+                self.worker.cores.budget().block_len,
+            ),
             spoiled: false,
             source_bytes: 0,
             modified_ns: 0,
@@ -102,14 +121,22 @@ impl Pass {
     /// Waits for a slot, and starts encoding the block that `take` then gives. It fails only if the pass is over.
     fn encode(&self, take: impl FnOnce() -> Option<PlainBlock>, source_bytes: u64) -> io::Result<()> {
         let over = || io::Error::other("the pass is over");
-        let slot = self.control.interrupt.run_until_cancelled(self.worker.block_slots.clone().acquire_owned());
+        let slot = self.control.interrupt.run_until_cancelled(async {
+            self.control.unstalled().await;
+            self.worker.block_slots.clone().acquire_owned().await
+        });
         let slot = Handle::current().block_on(slot).ok_or_else(over)?.map_err(|_| over())?;
         let Some(block) = take() else {
             return Ok(());
         };
-        let (cores, header) = (self.worker.cores.clone(), self.header.clone());
-        let packed = tokio::spawn(async move { cores.run(move || (block.pack(&header), slot)).await });
-        self.blocks.send(EncodingBlock { packed: AbortOnDropHandle::new(packed), source_bytes }).map_err(|_| over())
+        let (cores, header, control) = (self.worker.cores.clone(), self.header.clone(), self.control.clone());
+        let (sender, packed) = oneshot::channel();
+        let encoder = AbortOnDropHandle::new(tokio::spawn(async move {
+            let (packed, _slot) = cores.run(move || (block.pack(&header), slot)).await;
+            let _ = sender.send(packed);
+            control.stalled().await;
+        }));
+        self.blocks.send(EncodingBlock { packed, encoder, source_bytes }).map_err(|_| over())
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use logbale_archive::{Block, Entry, Header, Manifest};
+use logbale_archive::{Block, Header, Manifest};
 use logbale_catalog::{ArchiveContents, Catalog, Commit, Note, TaskResult, TaskState};
-use logbale_runtime::{blocking, joined, on_own_thread};
+use logbale_runtime::{blocking, on_own_thread};
 use logbale_store::{Store, Upload};
 use logbale_task_io::{ArchiveName, ExecutionPolicy, Location, TaskInput, TaskOutput};
 use tokio::sync::mpsc;
@@ -66,16 +66,16 @@ impl Draft<'_> {
     /// `None` means that `flaws` has grown, and the archive must be made again.
     async fn publish(&mut self, flaws: &mut Flaws, policy: &ExecutionPolicy) -> Result<Option<Commit>> {
         // Whichever way this ends, the packer's thread stops too.
-        let control = Control { interrupt: self.control.interrupt.child_token(), ..self.control.clone() };
+        let control = self.control.child();
         let _stop_packer = control.interrupt.clone().drop_guard();
         let (sender, encoding) = mpsc::unbounded_channel();
-        let fetcher = self.fetcher(flaws, &control).await?;
+        let (fetcher, header) = (self.fetcher(flaws, &control).await?, self.header().await?);
         let pass = Pass {
             worker: self.worker.clone(),
             task: self.task.clone(),
             control,
             blocks: sender,
-            header: self.header().into(),
+            header: header.clone().into(),
             flaws: flaws.clone(),
         };
         let packed = on_own_thread(move || pass.run(fetcher));
@@ -88,7 +88,7 @@ impl Draft<'_> {
         let archive = match entries {
             None => return Ok(None),
             Some(entries) if entries.is_empty() => None,
-            Some(entries) => Some(self.finish(upload, blocks, entries, flaws).await?),
+            Some(entries) => Some(self.finish(upload, Manifest { header, blocks, entries }, flaws).await?),
         };
         let result = TaskResult { archive, notes: flaws.iter().map(|(&index, flaw)| self.note(index, flaw)).collect() };
         for _ in 0..=policy.commit_retries {
@@ -111,14 +111,15 @@ impl Draft<'_> {
         Ok(Fetcher::new(self.task.clone(), stores, self.readable(flaws).collect(), control.clone()))
     }
 
-    fn header(&self) -> Header {
-        Header {
+    async fn header(&self) -> Result<Header> {
+        Ok(Header {
             dataset: self.task.dataset.clone(),
             level: self.task.options.compression_level,
             timestamp_key: self.task.options.timestamp_key.clone(),
             unstructured: self.task.options.unstructured,
             stores: self.task.stores.clone(),
-        }
+            catalog: Some(self.worker.catalog.identity().await?.to_owned()),
+        })
     }
 
     fn readable(&self, flaws: &Flaws) -> impl Iterator<Item = usize> {
@@ -131,9 +132,9 @@ impl Draft<'_> {
         upload: &mut dyn Upload,
     ) -> Result<Vec<Block>> {
         let mut blocks = Vec::new();
-        while let Some(EncodingBlock { packed, source_bytes }) = encoding.recv().await {
-            let (packed, _slot) = joined(packed).await;
-            upload.write(packed.stored.into()).await.map_err(|error| self.write_error(error))?;
+        while let Some(mut block) = encoding.recv().await {
+            let (packed, source_bytes) = (block.packed().await, block.source_bytes);
+            self.write(upload.write(packed.stored.into())).await?;
             blocks.push(packed.block);
             self.worker.source_bytes_done.fetch_add(source_bytes - self.source_bytes_done, Ordering::Relaxed);
             self.source_bytes_done = source_bytes;
@@ -143,15 +144,8 @@ impl Draft<'_> {
     }
 
     /// Writes the manifest, and makes the archive durable.
-    async fn finish(
-        &self,
-        mut upload: Box<dyn Upload>,
-        blocks: Vec<Block>,
-        entries: Vec<Entry>,
-        flaws: &Flaws,
-    ) -> Result<ArchiveContents> {
-        let blocks_size: u64 = blocks.iter().map(|block| u64::from(block.stored_len)).sum();
-        let manifest = Manifest { header: self.header(), blocks, entries };
+    async fn finish(&self, mut upload: Box<dyn Upload>, manifest: Manifest, flaws: &Flaws) -> Result<ArchiveContents> {
+        let blocks_size: u64 = manifest.blocks.iter().map(|block| u64::from(block.stored_len)).sum();
         let (tail, manifest) = blocking(move || (manifest.to_tail(), manifest)).await;
         let tail = tail?;
         let size = blocks_size + tail.len() as u64;
@@ -160,7 +154,7 @@ impl Draft<'_> {
             upload.finish().await?;
             self.store.sync().await
         };
-        stored.await.map_err(|error| self.write_error(error))?;
+        self.write(stored).await?;
         Ok(ArchiveContents::new(
             self.name,
             size,
@@ -178,19 +172,18 @@ impl Draft<'_> {
         }
     }
 
-    fn write_error(&self, error: logbale_store::Error) -> Error {
-        Error::Write { location: self.task.destination.clone(), error }
+    async fn write(&self, request: impl Future<Output = logbale_store::Result<()>>) -> Result<()> {
+        let written = self.control.wait_for(&self.location.store, request).await;
+        written.map_err(|error| Error::Write { location: self.task.destination.clone(), error })
     }
 
     /// Marks the archive or abandons it. The cleaner does either later, if it fails here.
     async fn settle(self, published: bool) {
         let catalog = &self.worker.catalog;
         let settled = if published {
-            self.control
-                .interrupt
-                .run_until_cancelled(mark(catalog, self.store, self.name, &self.location))
-                .await
-                .unwrap_or(Ok(()))
+            let mark =
+                self.control.wait_for(&self.location.store, mark(catalog, self.store, self.name, &self.location));
+            self.control.interrupt.run_until_cancelled(mark).await.unwrap_or(Ok(()))
         } else {
             self.worker.source_bytes_done.fetch_sub(self.source_bytes_done, Ordering::Relaxed);
             catalog.abandon_unless_published(self.name, &self.location).await.map_err(Error::from)

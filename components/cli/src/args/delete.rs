@@ -18,7 +18,7 @@ pub struct Cleanup {
     /// Delete compressed sources too. Their content is kept exactly, and their containers' own bytes are not
     #[arg(long, requires = "delete_sources")]
     pub accept_recompression: bool,
-    /// Declare that no key is ever written twice, for a server that ignores the conditions of deletes
+    /// Declare that no key or file is ever written again, where logbale cannot make sure of that itself
     #[arg(long, requires = "delete_sources")]
     pub write_once: bool,
     /// How long a local file must have gone unmodified before it is deleted [default: 10m], or a source takes it [default: 1m]

@@ -11,6 +11,7 @@ mod values;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use jiff::SignedDuration;
@@ -22,7 +23,7 @@ pub use jobs::{Compress, JobOptions, Jobs, OneJob, Output};
 pub use objects::{Cat, Extract, Ls, Rebuild, Verify};
 pub use search::{Grep, Range, Search};
 pub use service::{AddSource, Serve, Sources};
-pub use values::{Retain, span};
+pub use values::{Retain, memory, span};
 use values::{age, duration, log_level, threads};
 
 /// Packs logs into small archives that can be searched, and restored byte for byte.
@@ -60,6 +61,9 @@ pub struct Global {
     /// How many cores to use [default: all]
     #[arg(long, global = true, env = "LOGBALE_THREADS", value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroU16>,
+    /// How much memory to plan for, such as 2GB [default: nine tenths of the machine's or container's]
+    #[arg(long, global = true, env = "LOGBALE_MEMORY", value_name = "SIZE", value_parser = memory)]
+    pub memory: Option<ByteSize>,
     /// How long to wait for a service that does not answer [default: 5m]
     #[arg(long, global = true, env = "LOGBALE_GIVE_UP_AFTER", value_name = "SPAN", value_parser = span)]
     pub give_up_after: Option<SignedDuration>,
@@ -136,6 +140,22 @@ pub enum Command {
     /// Print a shell's script for completing logbale's commands and flags
     #[command(after_help = "Example:\n  logbale completions bash > ~/.local/share/bash-completion/completions/logbale")]
     Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// Whether it deletes archives, or clears the way for that.
+    pub fn may_free_space(&self) -> bool {
+        matches!(
+            self,
+            Self::Clean(Clean { dry_run: false, .. })
+                | Self::Serve(_)
+                | Self::Datasets(
+                    Datasets::Set { .. } | Datasets::Hold { .. } | Datasets::Release { .. } | Datasets::Delete { .. }
+                )
+                | Self::Jobs(Jobs::Cancel(_))
+                | Self::Sources(Sources::Remove { .. })
+        )
+    }
 }
 
 #[derive(Clone, Copy, clap::Args)]

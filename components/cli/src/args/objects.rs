@@ -76,6 +76,9 @@ pub struct Rebuild {
     /// Record the archives here without a look at where the catalog has them, as when that store is gone
     #[arg(long)]
     pub moved: bool,
+    /// Say that the catalog that made these archives is gone for good, so that this one may delete them
+    #[arg(long, value_name = "CATALOG", num_args = 0..=1, require_equals = true)]
+    pub take_over: Option<Option<String>>,
     #[command(flatten)]
     pub format: Format,
 }

@@ -33,6 +33,12 @@ pub enum Sources {
         #[command(flatten)]
         format: Format,
     },
+    /// Show a source, and each object that a job has left, with why and when it is taken again
+    Show {
+        id: SourceId,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Stop archiving a location. Its jobs go on, and its archives stay
     Remove { id: SourceId },
 }

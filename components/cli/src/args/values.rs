@@ -3,10 +3,15 @@
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 pub fn threads(text: &str) -> Result<NonZeroU16, &'static str> {
     text.parse().map_err(|_| "give a whole number from 1 up")
+}
+
+pub fn memory(text: &str) -> Result<ByteSize, &'static str> {
+    text.parse().ok().filter(|size| *size >= ByteSize::mb(200)).ok_or("give a size of at least 200MB, such as 2GB")
 }
 
 pub fn span(text: &str) -> Result<SignedDuration, &'static str> {

@@ -24,6 +24,7 @@ pub fn tell_problems(app: &App, report: &Report) -> bool {
         .iter()
         .for_each(|(location, cause)| tell(format_args!("error: {} stays: {cause}", app.show(location))));
     report.unsound.iter().for_each(|fault| tell(format_args!("error: {fault}; its sources are kept")));
+    report.unsaved.iter().for_each(|cause| tell(format_args!("warning: {cause}")));
     if report.failed + report.throttled > 0 {
         let left = count(report.failed + report.throttled, "delete");
         tell(format_args!("  hint: {left} failed or stayed throttled; `logbale clean` tries again"));
@@ -45,19 +46,28 @@ pub fn write_remainder(out: &mut impl Write, report: &Report, backlog: &Backlog)
         (report.sources_open, "stay while a program has them open; `logbale clean` takes them then"),
         (backlog.waiting, &waiting),
         (backlog.held, "stay under a legal hold"),
+        (report.archives_foreign, Report::WHY_FOREIGN_STAY),
     ];
-    write_counts(out, &counts)
+    write_counts(out, &counts)?;
+    write_counts(out, &report.doubts_of_writers())?;
+    report
+        .other_machines
+        .iter()
+        .try_for_each(|name| writeln!(out, "  the sources on {name} wait for `logbale clean` there"))
 }
 
 pub fn report_json(report: &Report, backlog: &Backlog) -> Value {
     json!({
-        "archives_expired": report.archives_expired, "archives_deleted": report.archives_deleted,
-        "sources_deleted": report.sources_deleted, "leftovers_deleted": report.leftovers_deleted,
-        "bytes_deleted": report.bytes_deleted, "sources_changed": report.sources_changed,
-        "sources_compressed": report.sources_compressed, "sources_needed": report.sources_needed,
-        "sources_open": report.sources_open, "waiting": backlog.waiting, "held": backlog.held,
-        "throttled": report.throttled, "failed": report.failed + report.unsound.len() as u64,
-    })
+           "archives_expired": report.archives_expired, "archives_deleted": report.archives_deleted,
+           "sources_deleted": report.sources_deleted, "leftovers_deleted": report.leftovers_deleted,
+           "bytes_deleted": report.bytes_deleted, "sources_changed": report.sources_changed,
+           "sources_compressed": report.sources_compressed, "sources_needed": report.sources_needed,
+           "sources_open": report.sources_open,
+           "sources_maybe_open": report.sources_not_owned + report.sources_unprovable,
+    "waiting": backlog.waiting, "held": backlog.held,
+        "archives_foreign": report.archives_foreign,
+           "throttled": report.throttled, "failed": report.failed + report.unsound.len() as u64,
+       })
 }
 
 pub async fn clean(app: &App, args: Clean) -> Result<ExitCode> {
@@ -94,7 +104,9 @@ pub async fn clean(app: &App, args: Clean) -> Result<ExitCode> {
     });
     warnings.tell_rest("archives are not in the catalog");
     if !strays.is_empty() {
-        tell("  hint: if the catalog was restored from a backup, `logbale rebuild` takes them in");
+        tell(
+            "  hint: they may be another catalog's; if this one was restored from a backup, `logbale rebuild` takes them in",
+        );
     }
     let succeeded = tell_problems(app, &report);
     if args.format.json {

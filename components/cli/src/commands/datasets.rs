@@ -29,9 +29,9 @@ pub async fn run(app: &App, command: Datasets) -> Result<ExitCode> {
         Datasets::Show { name, all_fields, format } => show(app, &named(app, name).await?, all_fields, format).await?,
         Datasets::Set { name, settings } => retention::set(app, &named(app, name).await?, settings).await?,
         Datasets::Hold { name, reason } => {
-            app.catalog().await?.set_hold(name.as_ref().unwrap_or(&app.settings.dataset), Some(&reason)).await?
+            retention::hold(app, name.as_ref().unwrap_or(&app.settings.dataset), Some(&reason)).await?
         }
-        Datasets::Release { name } => app.catalog().await?.set_hold(&name, None).await?,
+        Datasets::Release { name } => retention::hold(app, &name, None).await?,
         Datasets::Delete { name, yes } => retention::delete(app, &named(app, Some(name)).await?, yes).await?,
     }
     Ok(ExitCode::SUCCESS)
@@ -82,28 +82,31 @@ async fn show(app: &App, dataset: &Dataset, all_fields: bool, format: Format) ->
     let by_path = by_path.map(|kinds| {
         (Key(kinds[0].path.clone()).to_string(), kinds.iter().map(|field| field.kind.as_str()).collect::<Vec<_>>())
     });
-    let mut out = TabWriter::new(stdout());
+    let (catalog, mut out) = (query.catalog.identity().await?, TabWriter::new(stdout()));
     if format.json {
         let mut row = json!(DatasetView::from(dataset));
         row["fields"] = by_path.collect();
+        row["catalog"] = catalog.into();
         row["archives_unsurveyed"] = unsurveyed.into();
         row["archive_list"] = (archives.iter())
             .map(|archive| {
                 let mut row = json!(Sizes::new(archive.content_size, archive.size, &archive.times));
                 (row["location"], row["objects"]) = (app.show(&archive.location).into(), archive.placed_count.into());
+                row["foreign_catalog"] = archive.foreign_catalog.clone().into();
                 row
             })
             .collect();
         write_json(&mut out, &row)?;
     } else {
         write_table(&mut out, std::slice::from_ref(dataset))?;
-        writeln!(out, "\n{SIZE_COLUMNS}\tARCHIVE")?;
+        writeln!(out, "\nThis catalog is called {catalog}.\n\n{SIZE_COLUMNS}\tARCHIVE")?;
         for archive in &archives {
             writeln!(
                 out,
-                "{}\t{}",
+                "{}\t{}{}",
                 size_cells(archive.placed_count, archive.content_size, archive.size, &archive.times),
-                app.show(&archive.location)
+                app.show(&archive.location),
+                archive.foreign_catalog.as_ref().map(|name| format!(" (of the catalog {name})")).unwrap_or_default()
             )?;
         }
         write!(out, "{}", if fields.is_empty() { "" } else { "\nTYPES\tFIELD\n" })?;

@@ -124,6 +124,7 @@ impl<'a> Host<'a> {
                 None if job.listed => "waiting for another job",
                 None => "listing",
             };
+            let step = job.waiting_for.as_ref().map_or(step.to_owned(), |cause| format!("waiting for {cause}"));
             bar.set_message(format!("job {}: {step}", job.id));
             bar.set_length(planned.saturating_sub(settled));
             bar.set_position(
@@ -153,6 +154,7 @@ impl<'a> Host<'a> {
                         self.app.show(leftover)
                     ));
                 }
+                report.unsaved.iter().for_each(|cause| tell(format_args!("warning: {cause}")));
                 for archive in &report.spared {
                     let archive = self.app.show(archive);
                     tell(format_args!(

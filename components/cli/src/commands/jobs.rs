@@ -65,7 +65,14 @@ pub async fn run(app: &App, command: Jobs) -> Result<ExitCode> {
 
 async fn status(catalog: &Catalog, job: &Job) -> Result<String> {
     let standing = match job.owner {
-        _ if job.status.is_terminal() || !catalog.is_abandoned(job).await? => "",
+        _ if job.status.is_terminal() => "",
+        _ if !catalog.is_abandoned(job).await? => {
+            if job.waiting_for.is_some() {
+                " (waiting)"
+            } else {
+                ""
+            }
+        }
         None => " (queued)",
         Some(_) => " (interrupted)",
     };
@@ -120,10 +127,10 @@ async fn show(app: &App, catalog: &Catalog, job: &Job, format: Format) -> Result
     while let notes @ [.., (_, last)] = &catalog.notes(job.id, after, PAGE).await?[..] {
         for (location, note) in notes {
             if format.json {
-                write!(out, "{separator}{}", serde_json::to_string(&NoteView::new(location, note))?)?;
+                write!(out, "{separator}{}", serde_json::to_string(&NoteView::new(location, note, &app.stores))?)?;
                 separator = ",";
             } else {
-                writeln!(out, "{}", summary::note_line(location, note))?;
+                writeln!(out, "{}", summary::note_line(app, location, note))?;
             }
         }
         after = Some(last.object);
@@ -139,6 +146,7 @@ async fn describe(app: &App, catalog: &Catalog, job: &Job, out: &mut impl Write)
     let view = JobView::new(job, &app.stores);
     let mut rows = vec![("job", job.id.to_string()), ("status", status(catalog, job).await?)];
     rows.extend(job.message.clone().map(|message| ("cause", message)));
+    rows.extend(view.waiting_for.map(|cause| ("waits for", cause)));
     rows.push(("created", time(job.created_ms)));
     rows.extend(job.finished_ms.map(|finished| ("finished", time(finished))));
     rows.extend(view.sources.into_iter().map(|source| ("source", source)));

@@ -39,6 +39,9 @@ pub async fn run(app: &App, command: Command) -> Result<ExitCode> {
     } else {
         app.settings.give_up_after
     };
+    if command.may_free_space() {
+        app.make_room();
+    }
     let work = async {
         match command {
             Command::Compress(args) => compress::run(app, args).await,

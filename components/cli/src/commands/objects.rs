@@ -16,7 +16,7 @@ use crate::problem::hinted;
 
 pub async fn scope(app: &App, prefix: Option<&OsStr>, versions: Versions) -> Result<Scope> {
     let source = match prefix {
-        Some(prefix) => Some(app.locate(prefix).await?),
+        Some(prefix) => Some(app.locate_origin(prefix).await?),
         None => None,
     };
     Ok(Scope { dataset: app.settings.dataset.clone(), source, versions })
@@ -82,15 +82,13 @@ pub async fn ls(app: &App, args: Ls) -> Result<ExitCode> {
 pub async fn cat(app: &App, args: Cat) -> Result<ExitCode> {
     let versions = args.version.map_or(Versions::Newest, Versions::Only);
     let (query, scope) = (app.query().await?, scope(app, Some(&args.object), versions).await?);
-    let Some(found) = query.objects(&scope).try_next().await? else {
-        return Err(nothing_in(app, &scope).await?);
-    };
-    if let Some(source) = scope.source.as_ref().filter(|source| source.key != found.object.meta.key) {
+    let Some(found) = query.object(&scope, None).await? else {
+        require_some(app, &query, &scope).await?;
         return Err(hinted(
-            format!("{source} is a directory"),
+            format!("{} is a directory", scope.source.as_ref().map(ToString::to_string).unwrap_or_default()),
             "`logbale ls` lists its objects, and `logbale extract` restores them",
         ));
-    }
+    };
     let (mut content, mut out) = (query.content(&found), stdout());
     while let Some(bytes) = content.try_next().await? {
         out.write_all(&bytes)?;

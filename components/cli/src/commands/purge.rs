@@ -59,12 +59,15 @@ async fn checked(app: &App, args: &args::Purge) -> Result<Purge> {
     };
     if args.include_archives && app.has_catalog() {
         for (directory, held) in app.catalog().await?.archive_directories().await? {
-            let (directory, scope) = (app.stores.outside_home(&directory), &purge.scope);
+            let (directory, scope) = (app.stores.as_typed(&directory), &purge.scope);
             let overlaps = directory.key.starts_with(&scope.key) || scope.key.starts_with(&directory.key);
             if let Some(dataset) = held.filter(|_| directory.store == scope.store && overlaps) {
                 bail!("{directory} has archives of the dataset {dataset}, which is under a legal hold");
             }
         }
+    }
+    if let Some((file, held)) = purge.hold_in_the_way(&*app.stores.open(&purge.scope.store).await?).await? {
+        bail!("{file} says that the dataset {} of the catalog {} is under a legal hold", held.dataset, held.catalog);
     }
     Ok(purge)
 }
@@ -102,7 +105,7 @@ async fn show_progress(args: &args::Purge, progress: &PurgeProgress, started: In
 }
 
 pub async fn run(app: &App, args: args::Purge) -> Result<ExitCode> {
-    let purge = checked(app, &args).await?;
+    let purge = app.unless_silent_for(app.settings.give_up_after, checked(app, &args)).await?;
     announce(&args, &purge.scope);
     if args.mode == Mode::Delete && !args.mode_is_typed && !args.yes {
         return Err(usage(

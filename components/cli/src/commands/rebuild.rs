@@ -1,19 +1,22 @@
 //! `logbale rebuild`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
-use logbale_catalog::Adoption;
+use logbale_catalog::{Adoption, Restored};
+use logbale_query::Rebuilt;
 use logbale_store::local_location;
-use logbale_task_io::{Key, Location};
+use logbale_task_io::{ArchiveName, Key, Location, SavedSettings};
 use serde::Serialize;
 
-use super::exit_code;
+use super::{exit_code, retention};
 use crate::app::App;
 use crate::args::Rebuild;
-use crate::output::{count, stdout, tell, write_counts, write_json};
+use crate::output::{count, span, stdout, tell, write_counts, write_json};
 use crate::problem::hinted;
 
 #[derive(Default, Serialize)]
@@ -24,6 +27,46 @@ struct Tally {
     archives_moved: u64,
     archives_unneeded: u64,
     archives_failed: u64,
+    archives_taken_over: u64,
+    /// How many archives belong to each other catalog.
+    archives_foreign: BTreeMap<String, usize>,
+    /// What was found beside the archives.
+    settings: Vec<SavedSettings>,
+}
+
+fn tell_settings(copy: &SavedSettings, restored: Restored) {
+    let SavedSettings { dataset, hold, zone, .. } = copy;
+    if let Some(reason) = hold.as_deref().filter(|_| restored.hold) {
+        tell(format_args!("note: {dataset} is under its legal hold again: {}", Key::from(reason)));
+    }
+    if let Some(zone) = zone.as_deref().filter(|_| restored.zone) {
+        tell(format_args!("note: the zone of {dataset} is {} again", Key::from(zone)));
+    }
+    if let Some(retain) = copy.retain_seconds.filter(|_| restored.leaves_retention) {
+        let [retain, grace] =
+            [retain, copy.grace_seconds].map(|seconds| span(Duration::from_secs(seconds)).replace(' ', ""));
+        tell(format_args!(
+            "note: {dataset} had a retention of {retain}, which is not restored; \
+            `logbale datasets set {dataset} --retain {retain} --grace {grace}` sets it"
+        ));
+    }
+}
+
+/// Takes over from the catalog that is `named`, or from the only other one, and gives how many archives.
+async fn take_over(app: &App, named: Option<String>, foreign: &mut BTreeMap<String, Vec<ArchiveName>>) -> Result<u64> {
+    let names = foreign.keys().cloned().collect::<Vec<_>>().join(", ");
+    let (name, archives) = match named {
+        _ if foreign.is_empty() => return Ok(0),
+        Some(name) => foreign.remove_entry(&name),
+        None if foreign.len() == 1 => foreign.pop_first(),
+        None => None,
+    }
+    .ok_or_else(|| {
+        let cause = format!("the archives here can be read, and none is taken over: they belong to {names}");
+        hinted(cause, "say which of these catalogs is gone, with --take-over=CATALOG")
+    })?;
+    app.catalog().await?.take_over(&name, &archives).await?;
+    Ok(archives.len() as u64)
 }
 
 pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
@@ -40,7 +83,7 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
         _ => given.clone(),
     };
     app.create_catalog().await?;
-    let mut tally = Tally::default();
+    let (mut tally, mut is_any_lost) = (Tally::default(), false);
     let report = |archive: &Location, outcome| match outcome {
         Ok(Adoption::Added(objects)) => {
             (tally.archives_added, tally.objects_added) = (tally.archives_added + 1, tally.objects_added + objects)
@@ -54,14 +97,16 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
         Err(error) => {
             tell(format_args!("error: {error}"));
             tally.archives_failed += 1;
+            is_any_lost |= !matches!(error, logbale_query::Error::Newer { .. });
         }
     };
-    app.query().await?.rebuild(&root, args.moved, report).await.map_err(|error| match error {
-        logbale_query::Error::Unreadable { .. } => {
-            hinted(error.to_string(), "if the archives have left that store for good, give --moved")
-        }
-        error => error.into(),
-    })?;
+    let Rebuilt { settings, mut foreign } =
+        app.query().await?.rebuild(&root, args.moved, report).await.map_err(|error| match error {
+            logbale_query::Error::Unreadable { .. } => {
+                hinted(error.to_string(), "if the archives have left that store for good, give --moved")
+            }
+            error => error.into(),
+        })?;
     if tally.archives_added
         + tally.archives_known
         + tally.archives_moved
@@ -71,12 +116,24 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
     {
         bail!("there are no archives under {given}");
     }
-    if tally.archives_added > 0 {
-        tell(
-            "note: retention, holds, zones and sources are not in the archives; set again any that this catalog lacks",
-        );
+    settings.iter().for_each(|(copy, restored)| tell_settings(copy, *restored));
+    if let Some(named) = args.take_over {
+        tally.archives_taken_over = take_over(app, named, &mut foreign).await?;
     }
-    if tally.archives_failed > 0 {
+    retention::save_settings(app).await?;
+    tally.settings = settings.into_iter().map(|(copy, _)| copy).collect();
+    tally.archives_foreign = foreign.into_iter().map(|(name, archives)| (name, archives.len())).collect();
+    for (name, &archives) in &tally.archives_foreign {
+        let (name, archives) = (Key::from(name.as_str()), count(archives as u64, "archive"));
+        tell(format_args!("note: the catalog {name} owns {archives} here, which this one reads and never deletes"));
+        tell(format_args!(
+            "  hint: if that catalog is gone for good, run `logbale rebuild {given} --take-over={name}`"
+        ));
+    }
+    if tally.archives_added > 0 {
+        tell("note: registered sources are not in the archives; add again any that this catalog lacks");
+    }
+    if is_any_lost {
         tell(
             "  hint: restore those from a backup; if their logs have been archived again, `logbale verify --against` shows it, and they can go",
         );
@@ -95,6 +152,7 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
             (tally.archives_known, "in the catalog already"),
             (tally.archives_moved, "recorded here from now on, and no longer where they were"),
             (tally.archives_unneeded, "left out: their objects are in other archives, or they are due to be deleted"),
+            (tally.archives_taken_over, "taken over"),
             (tally.archives_failed, "could not be read"),
         ];
         write_counts(&mut out, &others)?;

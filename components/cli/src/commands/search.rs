@@ -19,8 +19,8 @@ use crate::args::{self, Range};
 use crate::output::{count, tell};
 use crate::problem::usage;
 
-/// Counting by a key that is an id would fill the memory.
-const MAX_GROUPS: usize = 10_000_000;
+/// What the table of `--count-by` takes for a value, beside its bytes.
+const GROUP_BYTES: usize = 64;
 
 // The colours of GNU grep.
 const OBJECT: &str = "\x1b[35m";
@@ -78,9 +78,7 @@ impl Prepared {
         of_unknown_time.inspect(|what| tell(format_args!("note: {what} of unknown time included")));
         failures.iter().for_each(|error| tell(format_args!("error: {error}")));
         if !failures.is_empty() {
-            tell(
-                "  hint: the results are incomplete; `logbale verify` lists the objects that a damaged archive affects",
-            );
+            tell("  hint: the results are incomplete; `logbale verify` lists the objects that cannot be read");
             return Ok(2.into());
         }
         flushed?;
@@ -204,7 +202,8 @@ enum Tally {
     /// With their objects, or not.
     Records(Output, bool),
     Total,
-    ByKey(FieldPath, HashMap<Vec<u8>, u64>),
+    /// With the memory that is left for more values. Counting by a key that is an id would fill it.
+    ByKey(FieldPath, HashMap<Vec<u8>, u64>, usize),
     /// By the start of a span, in microseconds.
     ByTime(i64, BTreeMap<Option<i64>, u64>),
 }
@@ -220,11 +219,14 @@ impl Tally {
                 return hit.on_one_line().chain([&b"\n"[..]]).try_for_each(|part| out.write_all(part));
             }
             Self::Total => {}
-            Self::ByKey(_, groups) if groups.len() > MAX_GROUPS => {
-                return Err(io::Error::other(format!("the key has over {MAX_GROUPS} values")));
-            }
-            Self::ByKey(path, groups) => {
-                hit.values(path).into_iter().for_each(|value| *groups.entry(value).or_default() += 1)
+            Self::ByKey(path, groups, room) => {
+                for value in hit.values(path) {
+                    let needed = if groups.contains_key(&value) { 0 } else { GROUP_BYTES + value.len() };
+                    let full =
+                        || format!("the key has more values than a search may hold in memory, over {}", groups.len());
+                    *room = room.checked_sub(needed).ok_or_else(|| io::Error::other(full()))?;
+                    *groups.entry(value).or_default() += 1;
+                }
             }
             Self::ByTime(span, groups) => {
                 *groups.entry(hit.time.map(|time| time.as_microsecond().div_euclid(*span) * *span)).or_default() += 1
@@ -237,7 +239,7 @@ impl Tally {
         match self {
             Self::Records(..) => Ok(()),
             Self::Total => writeln!(out, "{total}"),
-            Self::ByKey(_, groups) => {
+            Self::ByKey(_, groups, _) => {
                 let mut groups: Vec<_> = groups.iter().collect();
                 groups.sort_by_key(|&(value, count)| (std::cmp::Reverse(count), value));
                 groups.into_iter().try_for_each(|(value, count)| writeln!(out, "{count}\t{}", Key(value.clone())))
@@ -256,7 +258,9 @@ pub async fn search(app: &App, args: args::Search) -> Result<ExitCode> {
     let kql = Kql::new(&args.query, args.ignore_case).map_err(usage)?;
     let prepared = Prepared::new(app, &args.range).await?;
     let tally = match (&args.count_by, args.count_by_time) {
-        (Some(key), _) => Tally::ByKey(key.parse().map_err(usage)?, HashMap::new()),
+        (Some(key), _) => {
+            Tally::ByKey(key.parse().map_err(usage)?, HashMap::new(), app.settings.cores.budget().held_bytes)
+        }
         (_, Some(span)) if span < SignedDuration::from_millis(1) => bail!("--count-by-time must be at least 1ms"),
         (_, Some(span)) => Tally::ByTime(span.as_micros().try_into()?, BTreeMap::new()),
         _ if args.count => Tally::Total,

@@ -60,13 +60,16 @@ pub async fn run(app: &App, args: Serve) -> Result<ExitCode> {
     let start = async {
         probe_destination(&app.stores, &output.destination).await?;
         let catalog = app.create_catalog().await?;
+        if catalog.shuts_others_out() {
+            return Err(logbale_catalog::Error::DiskFull.into());
+        }
         anyhow::Ok((catalog, Runner::new(app, catalog).await?))
     };
     let (catalog, runner) = tokio::select! {
         started = start => started?,
         _ = stop.signalled() => return Ok(ExitCode::SUCCESS),
     };
-    let (runner, shutdown, cleaner) = (Arc::new(runner), CancellationToken::new(), app.cleaner().await?);
+    let (runner, shutdown, cleaner) = (Arc::new(runner), CancellationToken::new(), Arc::new(app.cleaner().await?));
     let ingest =
         app.ingest(catalog, |Skipped { location, what }| tracing::debug!("skipped {location}: it is {what}"))?;
     let lister = ingest.clone();
@@ -74,16 +77,18 @@ pub async fn run(app: &App, args: Serve) -> Result<ExitCode> {
         let ingest = lister.clone();
         async move { ingest.list(id).await.unwrap_or_else(|error| tracing::warn!("{error}")) }.boxed()
     };
-    let coordinator = Coordinator::new(catalog.clone(), runner.clone(), Arc::default()).with_lister(Arc::new(list));
+    let coordinator = Coordinator::new(catalog.clone(), runner.clone(), Arc::default())
+        .with_lister(Arc::new(list))
+        .on_machine(app.stores.machine_names());
     let service = Service {
         query: app.query().await?,
         ingest: ingest.clone(),
-        deletes: cleaner.counts().clone(),
+        cleaner: cleaner.clone(),
         dataset: app.settings.dataset.clone(),
         output,
         tokens: Tokens::load(&app.settings.home).map_err(usage)?,
         allowed,
-        readers: Arc::new(Semaphore::new(app.settings.max_searches())),
+        readers: Arc::new(Semaphore::new(file.max_searches())),
         shutdown: shutdown.clone(),
     };
     let (url, tokens) = (format!("http://{}", listener.local_addr()?), app.settings.home.join(Tokens::FILES[0]));

@@ -4,16 +4,18 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use logbale_catalog::{Catalog, Source};
+use logbale_catalog::{Catalog, Failure, Source};
 use logbale_ingest::Ingest;
-use logbale_server::views::SourceView;
-use logbale_task_io::{Key, Schedule};
+use logbale_server::views::{BacklogView, SourceView};
+use logbale_task_io::{Key, Location, Schedule, SourceId};
 use tabwriter::TabWriter;
 
 use super::request::{self, PROBE_LIMIT};
 use crate::app::App;
 use crate::args::{AddSource, Format, Sources};
-use crate::output::{size, span, stdout, tell, write_json};
+use crate::output::{size, span, stdout, tell, time, write_json};
+
+const PAGE: usize = 1000;
 
 pub async fn run(app: &App, command: Sources) -> Result<ExitCode> {
     match command {
@@ -23,6 +25,7 @@ pub async fn run(app: &App, command: Sources) -> Result<ExitCode> {
             let catalog = app.catalog().await?;
             print(app, catalog, &catalog.sources().await?, format).await?
         }
+        Sources::Show { id, format } => show(app, id, format).await?,
         Sources::Remove { id } => app.catalog().await?.remove_source(id).await?,
     }
     Ok(ExitCode::SUCCESS)
@@ -48,6 +51,24 @@ async fn add(app: &App, args: AddSource) -> Result<()> {
     print(app, catalog, &[catalog.source(id).await?], args.format).await
 }
 
+async fn show(app: &App, id: SourceId, format: Format) -> Result<()> {
+    let (catalog, mut out, mut after) = (app.catalog().await?, stdout(), 0);
+    print(app, catalog, &[catalog.source(id).await?], format).await?;
+    while let page @ [.., (last, _)] = &catalog.source_objects(id, true, after, PAGE).await?[..] {
+        for entry @ (object, failure) in page {
+            if format.json {
+                write_json(&mut out, &BacklogView::new(entry, &app.stores))?;
+            } else if let Some(Failure { job, cause, retry_ms }) = failure {
+                let (object, cause) =
+                    (app.show(&Location::new(&object.store, &object.meta.key)), Key::from(cause.as_str()));
+                writeln!(out, "{object}: {cause} (job {job}; a full scan takes it again from {})", time(*retry_ms))?;
+            }
+        }
+        after = last.id.0;
+    }
+    Ok(out.flush()?)
+}
+
 async fn print(app: &App, catalog: &Catalog, sources: &[Source], format: Format) -> Result<()> {
     let mut out = TabWriter::new(stdout());
     if !format.json {
@@ -55,7 +76,7 @@ async fn print(app: &App, catalog: &Catalog, sources: &[Source], format: Format)
     }
     for source in sources {
         let backlog = catalog.source_backlog(source.id).await?;
-        let view = SourceView::new(source, backlog, &app.stores);
+        let view = SourceView::new(source, &backlog, &app.stores);
         if format.json {
             write_json(&mut out, &view)?;
             continue;

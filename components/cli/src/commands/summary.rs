@@ -30,7 +30,8 @@ pub fn sizes(totals: &Totals) -> String {
     format!("{} to {}, ratio {ratio:.1}", size(totals.uncompressed_bytes), size(totals.compressed_bytes))
 }
 
-pub fn note_line(location: &Location, note: &Note) -> String {
+pub fn note_line(app: &App, location: &Location, note: &Note) -> String {
+    let location = app.show(location);
     if note.failed {
         format!("error: cannot archive {location}: {}", note.message)
     } else {
@@ -49,7 +50,7 @@ pub async fn print(
 ) -> Result<ExitCode> {
     let (id, totals, view) = (job.id, &job.totals, JobView::new(job, &app.stores));
     let notes = app.catalog().await?.notes(id, None, SHOWN as usize + 1).await?;
-    notes.iter().take(SHOWN as usize).for_each(|(location, note)| tell(note_line(location, note)));
+    notes.iter().take(SHOWN as usize).for_each(|(location, note)| tell(note_line(app, location, note)));
     if notes.len() as u64 > SHOWN {
         tell(format_args!("note: there are more; `logbale jobs show {id}` lists them all"));
     }

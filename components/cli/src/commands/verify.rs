@@ -27,6 +27,8 @@ struct Tally {
     sources_unmatched: u64,
     #[serde(skip)]
     decoded: u64,
+    #[serde(skip)]
+    archives_newer: u64,
 }
 
 struct Audit<'a, W> {
@@ -63,6 +65,7 @@ impl<W: Write> Audit<'_, W> {
         if let Some(fault) = &verified.fault {
             tell(format_args!("error: {fault}"));
             self.tally.archives_faulty += 1;
+            self.tally.archives_newer += u64::from(verified.is_newer());
             self.tally.objects_affected += verified.affected.len() as u64;
             verified
                 .affected
@@ -154,7 +157,7 @@ impl<W: Write> Audit<'_, W> {
                 "note: {} forgotten; `logbale compress` takes them again from their source",
                 count(tally.objects_forgotten, "object")
             ));
-        } else if tally.archives_faulty > 0 {
+        } else if tally.archives_faulty > tally.archives_newer {
             tell(
                 "  hint: restore the archives from a backup, or if their sources remain, run `logbale verify --forget-lost` and compress again",
             );

@@ -13,8 +13,6 @@ use super::{Demands, Origin, Reader, Source, Text, Window};
 use crate::reader::{OpenArchive, spawned};
 use crate::{Error, Query, Result, Scope, Versions};
 
-/// A line or record is held in memory whole, so a longer one is an error.
-const MAX_RECORD_LEN: usize = 1 << 30;
 const ARCHIVES_AHEAD: usize = 8;
 
 /// How a scan ended.
@@ -41,6 +39,8 @@ struct Feeder<R> {
     last: Option<(i64, usize, usize)>,
     /// The start of a line or record that goes on in the next block.
     carry: Vec<u8>,
+    /// A line or record is held in memory whole, so a longer one is an error.
+    max_record_len: usize,
     failures: Vec<Error>,
 }
 
@@ -74,7 +74,9 @@ impl Query {
     ) -> Result<Scanned<R>> {
         let demands = Arc::new(reader.demands());
         let mut blocks = self.fetch(archives, window, demands.clone());
-        let mut feeder = Feeder { reader, demands, last: None, carry: Vec::new(), failures: Vec::new() };
+        let max_record_len = self.cores.budget().held_bytes;
+        let mut feeder =
+            Feeder { reader, demands, last: None, carry: Vec::new(), max_record_len, failures: Vec::new() };
         while let Some(fetched) = blocks.next().await {
             match fetched {
                 Err(error @ Error::Catalog(_)) => return Err(error),
@@ -121,7 +123,7 @@ impl Query {
         });
         // An error keeps its place, so that the results before it come first.
         let in_order = |fetch: Result<_>| async move { fetch?.await };
-        fetches.try_flatten().map(in_order).buffered(2 * self.cores.count() + 2).boxed()
+        fetches.try_flatten().map(in_order).buffered(self.cores.budget().blocks_ahead).boxed()
     }
 }
 
@@ -205,8 +207,8 @@ impl<R: Reader> Feeder<R> {
             let more = entry.content.end > range.end && self.demands.is_joined(&target.archive, index + 1);
             let done =
                 self.reader.read(Text { bytes: text, more, history }).map_err(|error| Error::Output(error.into()))?;
-            if text.len() - done > MAX_RECORD_LEN {
-                self.fail(Error::TooLong(location()));
+            if text.len() - done > self.max_record_len {
+                self.fail(Error::TooLong { object: location(), limit: self.max_record_len });
                 self.last = None;
             } else if carried.is_empty() {
                 self.carry = text[done..].to_vec();

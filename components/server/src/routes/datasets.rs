@@ -57,7 +57,16 @@ pub struct Confirmation {
     confirm: String,
 }
 
+/// A change waits this long for its copy beside the archives, which is then left to the cleaner.
+const SAVE_LIMIT: Duration = Duration::from_secs(10);
+
 impl Service {
+    async fn save_settings(&self) {
+        let cleaner = self.cleaner.clone();
+        let save = tokio::spawn(async move { cleaner.save_settings(&Default::default()).await });
+        let _ = tokio::time::timeout(SAVE_LIMIT, save).await;
+    }
+
     async fn dataset_view(&self, name: &DatasetName) -> Result<Json<DatasetView>> {
         Ok(Json((&self.query.catalog.dataset(name).await?).into()))
     }
@@ -99,6 +108,7 @@ pub async fn set_dataset(
         )));
     }
     catalog.set_dataset(&name, settings.zone.as_deref(), retain, settings.grace_seconds.map(span)).await?;
+    service.save_settings().await;
     service.dataset_view(&name).await
 }
 
@@ -116,6 +126,7 @@ pub async fn delete_dataset(
         return Err(Problem::invalid("confirm must be the dataset's name"));
     }
     service.query.catalog.delete_dataset(&service.query.catalog.dataset(&name).await?.name).await?;
+    service.save_settings().await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -128,6 +139,7 @@ pub async fn hold_dataset(
     Body(hold): Body<Hold>,
 ) -> Result<StatusCode> {
     service.query.catalog.set_hold(&name, Some(&hold.reason)).await?;
+    service.save_settings().await;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -136,6 +148,7 @@ pub async fn hold_dataset(
     responses((status = NO_CONTENT, description = "It is not held.")))]
 pub async fn release_dataset(State(service): Shared, Part(Named { name }): Part<Named>) -> Result<StatusCode> {
     service.query.catalog.set_hold(&name, None).await?;
+    service.save_settings().await;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -63,7 +63,12 @@ pub async fn list_notes(
 ) -> Result<Json<Page<NoteView>>> {
     let (catalog, limit) = (&service.query.catalog, page_size(paging.limit)?);
     let notes = catalog.notes(catalog.job(id).await?.id, paging.cursor.map(ObjectId), limit).await?;
-    Ok(Json(Page::of(&notes, limit, |(_, note)| note.object.0, |(object, note)| NoteView::new(object, note))))
+    Ok(Json(Page::of(
+        &notes,
+        limit,
+        |(_, note)| note.object.0,
+        |(object, note)| NoteView::new(object, note, &service.query.stores),
+    )))
 }
 
 #[derive(Deserialize, IntoParams)]

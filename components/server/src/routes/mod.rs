@@ -12,7 +12,9 @@ mod stream;
 mod submit;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::http::StatusCode;
 pub use jobs::MAX_WAIT;
 use serde::Serialize;
 use tokio::sync::OwnedSemaphorePermit;
@@ -24,6 +26,8 @@ use crate::problem::{Problem, Result};
 use crate::{Service, metrics};
 
 const MAX_PAGE: usize = 1000;
+/// How long a search or download waits for a place.
+const QUEUE_LIMIT: Duration = Duration::from_secs(10);
 
 /// Some of a list.
 #[derive(Serialize, ToSchema)]
@@ -57,14 +61,12 @@ fn page_size(limit: Option<usize>) -> Result<usize> {
 }
 
 impl Service {
-    fn reader(&self) -> Result<OwnedSemaphorePermit> {
-        let busy = |_| {
-            Problem::new(
-                axum::http::StatusCode::TOO_MANY_REQUESTS,
-                "too many searches and downloads are running; try again",
-            )
-        };
-        self.readers.clone().try_acquire_owned().map_err(busy)
+    /// A place among the searches and downloads. Callers get theirs in order of asking.
+    async fn reader(&self) -> Result<OwnedSemaphorePermit> {
+        let place = tokio::time::timeout(QUEUE_LIMIT, self.readers.clone().acquire_owned()).await;
+        place.ok().and_then(|place| place.ok()).ok_or_else(|| {
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many searches and downloads are running; try again")
+        })
     }
 }
 

@@ -107,16 +107,9 @@ pub async fn download_object(
     let mut scope = service.scope(name, wanted.object.as_deref(), versions).await?;
     let location = scope.source.take().or(service.location_of(wanted.version).await?);
     let location = scope.source.insert(location.ok_or_else(|| Problem::invalid("give object or version"))?).clone();
-    let (mut versions, mut found) = (service.query.objects(&scope), None);
-    while found.is_none()
-        && let Some(next) = versions.try_next().await?.filter(|next| next.object.meta.key == location.key)
-    {
-        found = Some(next)
-            .filter(|next| wanted.revision.as_ref().is_none_or(|revision| *revision == next.object.meta.version));
-    }
-    drop(versions);
+    let found = service.query.object(&scope, wanted.revision.as_deref()).await?;
     let found = found.ok_or_else(|| Problem::not_found(format!("the dataset {} has no such object", scope.dataset)))?;
-    let (reader, send) = (service.reader()?, |outlet: Outlet| async move {
+    let (reader, send) = (service.reader().await?, |outlet: Outlet| async move {
         let query = &service.query;
         outlet
             .send_all(if wanted.decoded == Some(true) { query.content(&found) } else { query.original(&found) })
@@ -148,7 +141,7 @@ pub async fn download_sums(
     if scope.source.is_some() && !service.query.has_any(&scope).await? {
         return Err(Problem::not_found(format!("the dataset {} has nothing from there", scope.dataset)));
     }
-    let (reader, sums) = (service.reader()?, service.query.sum_writer(&scope).await?);
+    let (reader, sums) = (service.reader().await?, service.query.sum_writer(&scope).await?);
     let send = |outlet: Outlet| async move {
         let lines = |verified: Verified| match verified.fault {
             Some(fault) => Err(fault),

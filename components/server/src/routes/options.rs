@@ -29,7 +29,7 @@ pub struct Options {
     delete_sources: bool,
     /// Delete compressed sources too.
     accept_recompression: bool,
-    /// Declares that no key is ever written twice, for a server that ignores the conditions of deletes.
+    /// Declares that no key or file is ever written again, where logbale cannot make sure of that itself.
     write_once: bool,
     /// How long a local file must have gone unmodified.
     quiet_seconds: Option<u32>,

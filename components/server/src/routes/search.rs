@@ -181,7 +181,7 @@ pub async fn search(
     Part(Named { name }): Part<Named>,
     Parameters(search): Parameters<Search>,
 ) -> Result<impl IntoResponse> {
-    let (reader, ignore_case) = (service.reader()?, search.ignore_case == Some(true));
+    let ignore_case = search.ignore_case == Some(true);
     let matcher = match search.syntax.unwrap_or_default() {
         Syntax::Kql => Matcher::Records(Kql::new(&search.q, ignore_case).map_err(Problem::invalid)?),
         syntax => {
@@ -196,6 +196,7 @@ pub async fn search(
     let window = service.query.window(&scope.dataset, search.since.as_deref(), search.until.as_deref()).await?;
     let (limit, counter) = (search.limit.unwrap_or(u64::MAX), (search.histogram == Some(true)).then(Counter::default));
     let needs_times = counter.is_some() || window.is_bounded();
+    let reader = service.reader().await?;
     let run = move |outlet: Outlet| async move {
         let results = Results {
             outlet: outlet.clone(),

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::options::{Options, seconds};
 use super::{Page, Paging, page_size};
 use crate::problem::{Body, Parameters, Part, Result};
-use crate::views::{ObjectView, SourceView};
+use crate::views::{BacklogView, SourceView};
 use crate::{Service, Shared};
 
 #[derive(Deserialize, ToSchema)]
@@ -34,7 +34,7 @@ pub struct NewSource {
 
 impl Service {
     async fn source_view(&self, source: &Source) -> Result<SourceView> {
-        Ok(SourceView::new(source, self.query.catalog.source_backlog(source.id).await?, &self.query.stores))
+        Ok(SourceView::new(source, &self.query.catalog.source_backlog(source.id).await?, &self.query.stores))
     }
 }
 
@@ -85,20 +85,21 @@ pub async fn remove_source(State(service): Shared, Part(id): Part<SourceId>) -> 
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// List the objects that a source has found and are not archived yet
+/// List the objects that a source has found and are not archived yet, with why if a job has left them
 #[utoipa::path(get, path = "/api/v1/sources/{id}/objects", tag = "sources", params(("id" = i64, Path), Paging),
-    responses((status = OK, description = "A page.", body = Page<ObjectView>)))]
+    responses((status = OK, description = "A page.", body = Page<BacklogView>)))]
 pub async fn list_backlog(
     State(service): Shared,
     Part(id): Part<SourceId>,
     Parameters(paging): Parameters<Paging>,
-) -> Result<Json<Page<ObjectView>>> {
+) -> Result<Json<Page<BacklogView>>> {
     let (catalog, limit) = (&service.query.catalog, page_size(paging.limit)?);
-    let objects = catalog.source_objects(catalog.source(id).await?.id, paging.cursor.unwrap_or(0), limit).await?;
+    let objects =
+        catalog.source_objects(catalog.source(id).await?.id, false, paging.cursor.unwrap_or(0), limit).await?;
     Ok(Json(Page::of(
         &objects,
         limit,
-        |object| object.id.0,
-        |object| ObjectView::new(object.id, &object.store, &object.meta),
+        |(object, _)| object.id.0,
+        |object| BacklogView::new(object, &service.query.stores),
     )))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::problem::Result;
@@ -17,11 +18,23 @@ type Part = logbale_query::Result<Bytes>;
 
 /// An error, or being dropped before [`finish`](Self::finish), breaks the connection off.
 #[derive(Clone)]
-pub struct Outlet(mpsc::Sender<Option<Part>>);
+pub struct Outlet {
+    parts: mpsc::Sender<Option<Part>>,
+    /// Once the caller has stalled, nothing waits for them again.
+    stalled: CancellationToken,
+}
 
 impl Outlet {
     pub async fn send(&self, part: Part) -> io::Result<()> {
-        self.0.send_timeout(Some(part), STALL).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.offer(Some(part)).await
+    }
+
+    async fn offer(&self, part: Option<Part>) -> io::Result<()> {
+        if self.stalled.is_cancelled() || self.parts.send_timeout(part, STALL).await.is_err() {
+            self.stalled.cancel();
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        Ok(())
     }
 
     pub async fn send_all(self, mut parts: BoxStream<'_, Part>) {
@@ -34,7 +47,7 @@ impl Outlet {
     }
 
     pub async fn finish(self) {
-        let _ = self.0.send_timeout(None, STALL).await;
+        let _ = self.offer(None).await;
     }
 }
 
@@ -46,7 +59,7 @@ pub fn start<F: Future<Output = ()> + Send + 'static>(
     write: impl FnOnce(Outlet) -> F,
 ) -> Reply {
     let (sender, parts) = mpsc::channel(1);
-    let writing = write(Outlet(sender));
+    let writing = write(Outlet { parts: sender, stalled: CancellationToken::new() });
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
         let _reader = reader;
         writing.await
@@ -68,4 +81,19 @@ impl Reply {
         let first = self.0.next().await.transpose()?;
         Ok(Body::from_stream(stream::iter(first.map(Ok)).chain(self.0)))
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_who_reads_nothing_holds_a_place_for_one_stall_however_much_more_is_sent() {
+    let places = std::sync::Arc::new(tokio::sync::Semaphore::new(1));
+    let place = places.clone().try_acquire_owned().expect("it is free");
+    let (started, write) = (tokio::time::Instant::now(), |outlet: Outlet| async move {
+        for _ in 0..5 {
+            let _ = outlet.send(Ok(Bytes::new())).await;
+        }
+        outlet.finish().await
+    });
+    let _unread = start(place, write);
+    let _ = places.acquire().await;
+    assert_eq!(started.elapsed(), STALL);
 }

@@ -5,7 +5,7 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::extract::rejection::BytesRejection;
 use axum::http::{HeaderMap, StatusCode};
-use logbale_catalog::NewJob;
+use logbale_catalog::{JobObject, NewJob};
 use logbale_ingest::{JobFile, Named, Request};
 use logbale_task_io::{JobId, Location, ObjectId, Reach, Selection, StoreRef};
 use serde::{Deserialize, Serialize};
@@ -79,7 +79,7 @@ impl Service {
             }
             (Some(Named::Ids { ids, .. }), _) => {
                 for object in self.query.catalog.objects_by_id(ids).await? {
-                    let allowed = self.allowed.require(&Location::new(&object.store, &object.meta.key), Reach::Named);
+                    let allowed = self.allowed.require(&self.where_is(&object), Reach::Named);
                     allowed.map_err(|_| forbidden(format_args!("the object {}", object.id), "allow"))?;
                 }
             }
@@ -89,6 +89,10 @@ impl Service {
             }
         }
         Ok(self.ingest.new_job(request, named.as_ref()).await?)
+    }
+
+    fn where_is(&self, object: &JobObject) -> Location {
+        self.query.stores.as_typed(&Location::new(&object.store, &object.meta.key))
     }
 
     /// Through a symlink, a local key may lead out of what is allowed, or to logbale's own files.
@@ -121,10 +125,7 @@ impl Service {
         let (listed, mut after) =
             (self.ingest.listed_origin(Some(id)).await?.map_or(id, |job| job.id), Default::default());
         while let page @ [.., (last, _)] = &catalog.unarchived_objects(listed, after).await?[..] {
-            self.require_objects(
-                page.iter().map(|(object, _)| Location::new(&object.store, &object.meta.key)).collect(),
-            )
-            .await?;
+            self.require_objects(page.iter().map(|(object, _)| self.where_is(object)).collect()).await?;
             after = last.position;
         }
         Ok(new)

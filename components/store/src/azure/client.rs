@@ -5,8 +5,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::StreamExt;
+use hmac::{Hmac, KeyInit, Mac};
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Method, Response};
 use logbale_runtime::Outages;
@@ -17,7 +19,8 @@ use object_store::azure::{
 use object_store::client::{HttpClient, HttpConnector, HttpRequest, ReqwestConnector};
 use object_store::{ClientOptions, RetryConfig};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
+use sha2::Sha256;
 
 use crate::{Error, ErrorKind, Result, StoreConfig, quote, root_cause, text_of};
 
@@ -30,6 +33,7 @@ pub struct Azure {
     http: HttpClient,
     credentials: AzureCredentialProvider,
     account: String,
+    account_key: Option<SecretString>,
     container: String,
     /// That of the container.
     url: String,
@@ -96,6 +100,7 @@ impl Azure {
             http: http.map_err(|error| Error::other(root_cause(&error)))?,
             credentials: credentials.credentials().clone(),
             account: account.to_owned(),
+            account_key: config.account_key.clone(),
             container: container.to_owned(),
             url: format!("{endpoint}/{container}"),
             outages,
@@ -125,13 +130,49 @@ impl Azure {
         })
     }
 
-    pub(super) fn sign(&self, call: &Call, credential: &AzureCredential) -> Result<HttpRequest> {
+    fn sign(&self, call: &Call, credential: &AzureCredential) -> Result<HttpRequest> {
         let request =
             http::Request::builder().method(&call.method).uri(&call.url).header(CONTENT_LENGTH, call.body.len());
         let request = call.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
         let mut request = request.body(call.body.clone().into()).map_err(|error| Error::other(error.to_string()))?;
         let signed = AzureAuthorizer::new(credential, &self.account).try_authorize(&mut request);
         signed.map(|()| request).map_err(|_| Error::other("the request cannot be signed"))
+    }
+
+    /// A delete as a batch holds it. Azure refuses one that has `x-ms-version`, which `object_store` always adds and
+    /// signs. So with an account key it is signed here.
+    pub(super) fn in_batch(&self, delete: &Call, credential: &AzureCredential) -> Result<String> {
+        let unsignable = || Error::other("the request cannot be signed");
+        let request = self.sign(delete, credential)?;
+        let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&jiff::Timestamp::now());
+        let (date, condition) = (date.map_err(|_| unsignable())?, header(request.headers(), "if-match"));
+        let authorization = match credential {
+            AzureCredential::AccessKey(_) => {
+                let key =
+                    self.account_key.as_ref().and_then(|key| BASE64_STANDARD.decode(key.expose_secret().trim()).ok());
+                let mac = key.and_then(|key| Hmac::<Sha256>::new_from_slice(&key).ok()).ok_or_else(unsignable)?;
+                // Of the eleven standard headers that are signed, If-Match is the eighth.
+                let (condition, account, path) = (condition.unwrap_or_default(), &self.account, request.uri().path());
+                let text = format!("DELETE\n\n\n\n\n\n\n\n{condition}\n\n\n\nx-ms-date:{date}\n/{account}{path}");
+                Some(format!(
+                    "SharedKey {account}:{}",
+                    BASE64_STANDARD.encode(mac.chain_update(text).finalize().into_bytes())
+                ))
+            }
+            _ => header(request.headers(), "authorization").map(str::to_owned),
+        };
+        let headers = [
+            ("x-ms-date", Some(date.as_str())),
+            ("If-Match", condition),
+            ("Authorization", authorization.as_deref()),
+            ("Content-Length", Some("0")),
+        ];
+        let headers: String =
+            headers.iter().filter_map(|(name, value)| Some(format!("{name}: {}\r\n", (*value)?))).collect();
+        Ok(format!(
+            "DELETE {} HTTP/1.1\r\n{headers}",
+            request.uri().path_and_query().map_or("", |target| target.as_str())
+        ))
     }
 
     /// Sends a request until it is answered.

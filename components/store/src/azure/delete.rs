@@ -63,15 +63,9 @@ impl Azure {
         let (credential, boundary) = (self.credential().await?, format!("batch_{}", uuid::Uuid::new_v4()));
         let mut body = String::new();
         for (id, call) in calls.iter().enumerate() {
-            let request = self.sign(call, &credential)?;
-            let target = request.uri().path_and_query().map_or("", |target| target.as_str());
             let _ =
                 write!(body, "--{boundary}\r\nContent-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n");
-            let _ = write!(body, "Content-ID: {id}\r\n\r\nDELETE {target} HTTP/1.1\r\n");
-            for (name, value) in request.headers() {
-                let _ = write!(body, "{name}: {}\r\n", value.to_str().unwrap_or_default());
-            }
-            body.push_str("\r\n\r\n");
+            let _ = write!(body, "Content-ID: {id}\r\n\r\n{}\r\n\r\n", self.in_batch(call, &credential)?);
         }
         let call = self.on_container(Method::POST, "batch").body(format!("{body}--{boundary}--\r\n"));
         let reply = self.send(&call.header("content-type", format!("multipart/mixed; boundary={boundary}"))).await?;

@@ -25,8 +25,10 @@ fn object_of(blob: Node<'_, '_>) -> Option<Result<ObjectMeta>> {
 }
 
 impl Pager for Azure {
-    async fn page(&self, prefix: &str, _: Option<&str>, token: Option<&str>) -> Result<Page> {
-        let parameters = [("prefix", prefix), ("marker", token.unwrap_or_default())].into_iter();
+    async fn page(&self, prefix: &str, after: Option<&str>, token: Option<&str>) -> Result<Page> {
+        // It is inclusive, and an emulator may ignore it.
+        let start = after.filter(|_| token.is_none()).unwrap_or_default();
+        let parameters = [("prefix", prefix), ("marker", token.unwrap_or_default()), ("startFrom", start)].into_iter();
         let call = (parameters.filter(|(_, value)| !value.is_empty()))
             .fold(self.on_container(Method::GET, "list"), |call, (name, value)| call.query(name, value));
         let reply = self.call(&call).await?;

@@ -61,8 +61,8 @@ impl Parts for Azure {
 
 #[async_trait]
 impl Store for Azure {
-    fn list_prefix(&self, prefix: &Key, _: Option<&Key>) -> Pages<'_> {
-        lister::pages(self.clone(), prefix, None)
+    fn list_prefix(&self, prefix: &Key, after: Option<&Key>) -> Pages<'_> {
+        lister::pages(self.clone(), prefix, after)
     }
 
     async fn head(&self, key: &Key) -> Result<ObjectMeta> {

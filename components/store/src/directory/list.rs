@@ -40,7 +40,11 @@ pub fn pages(store: &Directory, scope: &Key, names: Option<Vec<u8>>) -> Pages<'s
             Ok(found) if found.is_dir() => walk.enter(key, fs::read_dir(path)?, names.unwrap_or_default()),
             Ok(_) if names.is_some() => {}
             Ok(found) if found.is_file() => walk.page.push(Listed::Object(meta_of(key, &found))),
-            Ok(found) => walk.page.push(Listed::Skipped { key, what: describe(found.file_type()) }),
+            Ok(found) => {
+                // `/dev/stdin` is a link to something that has no path.
+                let target = fs::metadata(path).ok().filter(|target| !target.is_file() && !target.is_dir());
+                walk.page.push(Listed::Skipped { key, what: describe(target.unwrap_or(found).file_type()) })
+            }
             Err(error) if is_absence(&error) => {}
             Err(error) => return Err(Error::from(error)),
         }
@@ -111,7 +115,7 @@ fn describe(kind: FileType) -> &'static str {
     match kind {
         _ if kind.is_symlink() => "a symlink",
         _ if kind.is_socket() => "a socket",
-        _ if kind.is_fifo() => "a FIFO",
+        _ if kind.is_fifo() => "a FIFO or pipe",
         _ => "a device",
     }
 }

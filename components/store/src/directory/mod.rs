@@ -1,28 +1,31 @@
 //! A store over a local directory.
 
 mod durability;
+mod lease;
 mod list;
 mod remove;
 mod upload;
 
+use std::cmp::Ordering;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use logbale_runtime::blocking;
 use logbale_task_io::{Key, ObjectMeta};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags};
 
-use crate::{Deletion, Doomed, Error, Pages, Result, Store, Upload};
+use crate::{Deletion, Doomed, Error, Pages, Result, Store, Upload, Writers};
 use durability::Durability;
 pub use durability::{Disk, RealDisk};
+use lease::Lease;
 use remove::Remover;
 pub use upload::{PARTIAL_SUFFIX, is_partial_file};
 
@@ -62,6 +65,22 @@ impl Directory {
         }
         Ok(self.root.join(OsStr::from_bytes(key)))
     }
+
+    async fn remove_each(
+        &self,
+        batch: &[Doomed],
+        remove: fn(&mut Remover<'_>, &Path, &Doomed) -> Result<()>,
+    ) -> Vec<Deletion> {
+        let (store, batch) = (self.clone(), batch.to_vec());
+        blocking(move || {
+            let mut remover = Remover::new(&store.durability);
+            let removals: Vec<_> =
+                batch.iter().map(|doomed| remove(&mut remover, &store.path(&doomed.key)?, doomed)).collect();
+            let synced = store.durability.sync_directories();
+            removals.into_iter().map(|removal| synced.clone().and(removal).into()).collect()
+        })
+        .await
+    }
 }
 
 fn is_absence(error: &io::Error) -> bool {
@@ -94,14 +113,20 @@ fn read(path: PathBuf, version: Option<String>, range: Range<u64>) -> Result<Byt
     let len = range.end - range.start;
     let mut bytes = Vec::with_capacity(len as usize);
     let sought = if range.start == 0 { Ok(0) } else { file.seek(SeekFrom::Start(range.start)) };
-    let outcome = sought.and_then(|_| (&file).take(len).read_to_end(&mut bytes));
+    // A file in /proc has content, and says that it is empty.
+    let is_said_empty = range.end == 0 && file.metadata()?.len() == 0;
+    let outcome = sought.and_then(|_| (&file).take(len + u64::from(is_said_empty)).read_to_end(&mut bytes));
     // Checked after the read, so that a write during it shows too.
     if let Some(version) = version
         && version != version_of(&file.metadata()?)
     {
         return Err(Error::changed());
     }
-    if outcome? as u64 == len { Ok(bytes.into()) } else { Err(Error::too_short()) }
+    match (outcome? as u64).cmp(&len) {
+        Ordering::Equal => Ok(bytes.into()),
+        Ordering::Less => Err(Error::too_short()),
+        Ordering::Greater => Err(Error::other("it has content but no size; copy it to an ordinary file first")),
+    }
 }
 
 #[async_trait]
@@ -143,15 +168,16 @@ impl Store for Directory {
     }
 
     async fn delete(&self, batch: &[Doomed]) -> Vec<Deletion> {
-        let (store, batch) = (self.clone(), batch.to_vec());
-        blocking(move || {
-            let mut remover = Remover::new(&store.durability);
-            let removals: Vec<_> =
-                batch.iter().map(|doomed| remover.remove(&store.path(&doomed.key)?, doomed)).collect();
-            let synced = store.durability.sync_directories();
-            removals.into_iter().map(|removal| synced.clone().and(removal).into()).collect()
-        })
-        .await
+        self.remove_each(batch, |remover, path, doomed| remover.remove(path, doomed)).await
+    }
+
+    async fn delete_sources(&self, batch: &[Doomed]) -> Vec<Deletion> {
+        self.remove_each(batch, |remover, path, doomed| remover.remove_source(path, doomed)).await
+    }
+
+    async fn writers(&self, key: &Key) -> Result<Writers> {
+        let path = self.path(key)?;
+        blocking(move || Ok(Lease::take(CWD, path.as_os_str())?.err().unwrap_or(Writers::None))).await
     }
 
     async fn abort_uploads(&self, key: &Key) -> Result<()> {

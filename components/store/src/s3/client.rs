@@ -10,17 +10,20 @@ use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::config::{Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
-use aws_types::service_config::ServiceConfigKey;
+use aws_sdk_s3::types::ObjectCannedAcl;
 use logbale_runtime::Outages;
 use logbale_task_io::Service;
 use parking_lot::RwLock;
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
+use super::Transport;
 use super::delete::Guard;
+use super::headers::RequesterPays;
 use crate::{Error, ErrorKind, Result, StoreConfig, quote, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const R2_DOMAIN: &str = ".r2.cloudflarestorage.com";
 const GCS_ENDPOINT: &str = "https://storage.googleapis.com";
 
 #[derive(Clone)]
@@ -33,21 +36,13 @@ pub struct S3 {
     pub(super) is_aws: bool,
     /// What the user says of the order of its listings.
     pub(super) ordered_listing: Option<bool>,
+    /// What each new object is given.
+    pub(super) acl: Option<ObjectCannedAcl>,
+    pub(super) needs_equal_parts: bool,
     pub(super) guard: Arc<OnceCell<Guard>>,
     pub(super) outages: Outages,
     /// How long a reply, or its next bytes, may take.
     pub(super) timeout: Duration,
-}
-
-pub async fn load_defaults() -> SdkConfig {
-    aws_config::defaults(BehaviorVersion::v2026_12_14()).load().await
-}
-
-pub fn default_endpoint(defaults: &SdkConfig) -> Option<String> {
-    let key =
-        ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build().ok()?;
-    let for_s3 = defaults.service_config().and_then(|services| services.load_config(key));
-    for_s3.or_else(|| defaults.endpoint_url().map(str::to_owned))
 }
 
 impl S3 {
@@ -55,6 +50,7 @@ impl S3 {
     pub fn new(
         bucket: &str,
         config: &StoreConfig,
+        transport: &Transport,
         defaults: Option<&SdkConfig>,
         outages: Outages,
         timeout: Duration,
@@ -74,13 +70,21 @@ impl S3 {
                 "config",
             ));
         }
+        if let Some(http) = transport.http.clone() {
+            builder = builder.http_client(http);
+        }
+        if config.requester_pays {
+            builder = builder.interceptor(RequesterPays);
+        }
         let is_gcs = config.service == Service::Gcs;
         let endpoint = config.endpoint.clone().or_else(|| is_gcs.then(|| GCS_ENDPOINT.to_owned()));
         builder.set_endpoint_url(endpoint.clone());
-        if is_gcs {
-            // GCS refuses the checksum that the SDK would put after a body.
-            builder.set_request_checksum_calculation(Some(RequestChecksumCalculation::WhenRequired));
-        }
+        // GCS refuses the checksum that the SDK would put after a body.
+        builder.set_request_checksum_calculation(if is_gcs {
+            Some(RequestChecksumCalculation::WhenRequired)
+        } else {
+            transport.checksums
+        });
         let builder = builder
             .behavior_version(BehaviorVersion::v2026_12_14())
             .region(region.unwrap_or(Region::from_static("us-east-1")))
@@ -95,6 +99,10 @@ impl S3 {
             service: config.service,
             is_aws: endpoint.is_none(),
             ordered_listing: config.ordered_listing,
+            acl: config.bucket_owner_full_control.then_some(ObjectCannedAcl::BucketOwnerFullControl),
+            needs_equal_parts: config
+                .equal_parts
+                .unwrap_or(endpoint.as_ref().is_some_and(|url| url.contains(R2_DOMAIN))),
             // AWS documents its conditions.
             guard: Arc::new(OnceCell::new_with(endpoint.is_none().then_some(Guard::Batches))),
             outages,
@@ -102,8 +110,14 @@ impl S3 {
         }
     }
 
-    pub(super) fn client(&self) -> Client {
-        self.client.read().clone()
+    /// Such a bucket lists in no order, takes no start key, and takes only a prefix that ends with a slash.
+    pub(super) fn is_directory_bucket(&self) -> bool {
+        self.bucket.ends_with("--x-s3") || self.bucket.ends_with("--xa-s3")
+    }
+
+    /// The longest prefix of `key` that the bucket can list.
+    pub(super) fn listable<'a>(&self, key: &'a str) -> &'a str {
+        if self.is_directory_bucket() { &key[..key.rfind('/').map_or(0, |slash| slash + 1)] } else { key }
     }
 
     /// A client that allows for sending `len` bytes on a slow line before the reply is due.
@@ -118,7 +132,17 @@ impl S3 {
         E: ProvideErrorMetadata + StdError + 'static,
         F: Future<Output = std::result::Result<T, SdkError<E>>>,
     {
-        self.outages.outlast(|| async { request(self.client()).await.map_err(|error| self.explain(error)) }).await
+        self.outages.outlast(|| self.send(&request)).await
+    }
+
+    /// Sends a request once.
+    pub(super) async fn send<T, E, F>(&self, request: impl FnOnce(Client) -> F) -> Result<T>
+    where
+        E: ProvideErrorMetadata + StdError + 'static,
+        F: Future<Output = std::result::Result<T, SdkError<E>>>,
+    {
+        let client = self.client.read().clone();
+        request(client.clone()).await.map_err(|error| self.explain(&client, error))
     }
 
     pub(super) fn unavailable(&self, cause: &str) -> Error {
@@ -132,7 +156,7 @@ impl S3 {
         Error::new(ErrorKind::Faulty, format!("{}://{} fails: {cause}", self.service.scheme(), self.bucket))
     }
 
-    pub(super) fn explain<E: ProvideErrorMetadata + StdError + 'static>(&self, error: SdkError<E>) -> Error {
+    fn explain<E: ProvideErrorMetadata + StdError + 'static>(&self, sent_by: &Client, error: SdkError<E>) -> Error {
         let Some(reply) = error.raw_response() else {
             let mut causes = std::iter::successors(Some(&error as &dyn StdError), |cause| (*cause).source());
             let cause = root_cause(&error);
@@ -148,8 +172,9 @@ impl S3 {
         };
         let status = reply.status().as_u16();
         if let (301 | 400, Some(region)) = (status, reply.headers().get("x-amz-bucket-region"))
-            && self.move_to(region)
+            && !is_in(sent_by, region)
         {
+            self.move_to(region);
             return self.unavailable(&format!("the bucket is in {}", quote(region)));
         }
         self.refusal(status, error.code(), error.message())
@@ -181,20 +206,23 @@ impl S3 {
             (412, _) | (_, "PreconditionFailed") => Error::changed(),
             (416, _) => Error::too_short(),
             (401 | 403, _) | (_, "AccessDenied") => Error::new(ErrorKind::Denied, format!("access is denied ({said})")),
-            (500, _) | (_, "InternalError") => self.faulty(&said),
+            // A conflict is between a conditional request and a write, and the next try says who won.
+            (500, _) | (_, "InternalError" | "ConditionalRequestConflict") => self.faulty(&said),
             // A 200 can carry an error, or be cut short.
             (200..300 | 408 | 502 | 504, _) => self.unavailable(&said),
             _ => Error::other(said),
         }
     }
 
-    /// Switches to `region`, unless the client is there already.
-    fn move_to(&self, region: &str) -> bool {
+    /// Switches to `region`, unless another request has done so.
+    fn move_to(&self, region: &str) {
         let mut client = self.client.write();
-        let moved = client.config().region().is_none_or(|current| current.as_ref() != region);
-        if moved {
+        if !is_in(&client, region) {
             *client = Client::from_conf(client.config().to_builder().region(Region::new(region.to_owned())).build());
         }
-        moved
     }
+}
+
+fn is_in(client: &Client, region: &str) -> bool {
+    client.config().region().is_some_and(|current| current.as_ref() == region)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use aws_sdk_s3::Client;
 use aws_sdk_s3::config::http::HttpRequest;
 use aws_sdk_s3::types::{BucketVersioningStatus, Delete, ObjectIdentifier};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,7 +14,6 @@ use md5::{Digest, Md5};
 use super::S3;
 use crate::deletion::{answered, is_odd, refused, require_distinct};
 use crate::directory::PARTIAL_SUFFIX;
-use crate::lister::Pager;
 use crate::{Deletion, Doomed, ErrorKind, Result, Store, text_of, version_of};
 
 /// How many of a batch's keys are deleted at once, where each needs requests of its own.
@@ -68,8 +68,8 @@ impl S3 {
             };
             let objects = batch.iter().map(identify).collect::<std::result::Result<_, _>>();
             let delete = objects.and_then(|objects| Delete::builder().set_objects(Some(objects)).quiet(false).build());
-            let request = self.client().delete_objects().bucket(&self.bucket).set_delete(delete.ok());
-            request.customize().mutate_request(add_md5).send().await.map_err(|error| self.explain(error))
+            let request = |client: Client| client.delete_objects().bucket(&self.bucket).set_delete(delete.ok());
+            self.send(|client| request(client).customize().mutate_request(add_md5).send()).await
         };
         let reply = match answered(&self.outages, request).await {
             Ok(reply) => reply,
@@ -93,10 +93,7 @@ impl S3 {
         if doomed.version.is_none() || matches!(guard, Some(Guard::Batches | Guard::Singles)) {
             return self.send_delete(key, doomed.condition(), None).await;
         }
-        let head = || async {
-            self.client().head_object().bucket(&self.bucket).key(key).send().await.map_err(|error| self.explain(error))
-        };
-        let found = self.in_bucket(key, answered(&self.outages, head).await).await?;
+        let found = self.in_bucket(key, answered(&self.outages, || self.head_once(key)).await).await?;
         doomed.check(version_of(found.e_tag().unwrap_or_default()))?;
         // An object from before versioning was turned on has the id `null`.
         let id = (guard == Some(Guard::VersionIds)).then(|| found.version_id.unwrap_or_else(|| "null".to_owned()));
@@ -106,18 +103,17 @@ impl S3 {
     /// A reply to HEAD does not tell a missing key from a missing bucket. A listing does.
     async fn in_bucket<T>(&self, key: &str, found: Result<T>) -> Result<T> {
         if found.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound) {
-            self.page(key, None, None).await?;
+            self.outages.outlast(|| self.glance_at(key)).await?;
         }
         found
     }
 
     async fn send_delete(&self, key: &str, condition: Option<String>, id: Option<String>) -> Result<()> {
-        let request = || async {
-            let request = self.client().delete_object().bucket(&self.bucket).key(key);
-            let request = request.set_if_match(condition.clone()).set_version_id(id.clone());
-            request.send().await.map_err(|error| self.explain(error))
+        let request = |client: Client| {
+            let request = client.delete_object().bucket(&self.bucket).key(key);
+            request.set_if_match(condition.clone()).set_version_id(id.clone()).send()
         };
-        answered(&self.outages, request).await.map(drop)
+        answered(&self.outages, || self.send(request)).await.map(drop)
     }
 
     /// Gives the server a delete that it must refuse, and then one that it must carry out.

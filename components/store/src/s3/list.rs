@@ -48,11 +48,14 @@ impl S3 {
         token: Option<&str>,
         keys: Option<i32>,
     ) -> Result<(Page, String)> {
-        // Directory buckets are unordered, and refuse a start key.
-        let (server, is_directory_bucket) = (ServerName::default(), self.bucket.ends_with("--x-s3"));
+        let (server, is_directory_bucket) = (ServerName::default(), self.is_directory_bucket());
         let after = after.filter(|_| token.is_none() && !is_directory_bucket);
         let request = |client: aws_sdk_s3::Client| {
-            let request = client.list_objects_v2().bucket(&self.bucket).prefix(prefix).encoding_type(EncodingType::Url);
+            let request = client
+                .list_objects_v2()
+                .bucket(&self.bucket)
+                .prefix(self.listable(prefix))
+                .encoding_type(EncodingType::Url);
             let request = request.set_start_after(after.map(Into::into)).set_continuation_token(token.map(Into::into));
             request.set_max_keys(keys).customize().interceptor(server.clone()).send()
         };
@@ -65,7 +68,9 @@ impl S3 {
         // MinIO lists in order too, but it reads a whole directory for each start key, so ranges slow it down.
         let is_known = self.service == Service::Gcs || server == "AmazonS3";
         let ordered = !is_directory_bucket && self.ordered_listing.unwrap_or(is_known);
-        Ok((Page { objects: objects_of(&reply)?, next_token, ordered }, server))
+        let mut objects = objects_of(&reply)?;
+        objects.retain(|object| !is_directory_bucket || object.key.starts_with(prefix.as_bytes()));
+        Ok((Page { objects, next_token, ordered }, server))
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod client;
 mod delete;
+mod environment;
+mod headers;
 mod list;
 mod upload;
 
@@ -10,19 +12,19 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use aws_sdk_s3::config::interceptors::BeforeTransmitInterceptorContextMut;
-use aws_sdk_s3::config::{ConfigBag, Intercept, RuntimeComponents};
-use aws_sdk_s3::error::BoxError;
+use aws_sdk_s3::operation::head_object::HeadObjectOutput;
 use aws_sdk_s3::primitives::DateTime;
 use bytes::Bytes;
 use logbale_task_io::{Key, ObjectMeta, Service};
 
 use crate::parts::PartUpload;
 use crate::{
-    Deletion, Doomed, Error, ErrorKind, GuardCost, PAGE, Pages, Result, Store, Upload, check_reply, lister,
+    Conditions, Deletion, Doomed, Error, ErrorKind, PAGE, Pages, Result, Store, Upload, check_reply, lister,
     read_nothing, text_of, version_of,
 };
-pub use client::{S3, default_endpoint, load_defaults};
+pub use client::S3;
+pub use environment::{Transport, default_endpoint};
+use headers::AsStored;
 
 fn meta_of(key: Key, etag: Option<&str>, size: Option<i64>, modified: Option<&DateTime>) -> Result<ObjectMeta> {
     let (Some(etag), Some(Ok(size))) = (etag, size.map(u64::try_from)) else {
@@ -32,35 +34,15 @@ fn meta_of(key: Key, etag: Option<&str>, size: Option<i64>, modified: Option<&Da
     Ok(ObjectMeta { key, version: version_of(etag).to_owned(), size, modified_ns })
 }
 
-/// GCS decodes an object with `Content-Encoding: gzip` unless that is accepted. It alters the header, which so is not signed.
-#[derive(Debug)]
-struct AsStored(Service);
-
-impl Intercept for AsStored {
-    fn name(&self) -> &'static str {
-        "AsStored"
-    }
-
-    fn modify_before_transmit(
-        &self,
-        context: &mut BeforeTransmitInterceptorContextMut<'_>,
-        _: &RuntimeComponents,
-        _: &mut ConfigBag,
-    ) -> std::result::Result<(), BoxError> {
-        if self.0 == Service::Gcs {
-            context.request_mut().headers_mut().insert("accept-encoding", "gzip");
-        }
-        Ok(())
-    }
-}
-
 impl S3 {
     async fn read_once(&self, key: &str, version: Option<&str>, range: &Range<u64>) -> Result<Bytes> {
-        let request = self.client().get_object().bucket(&self.bucket).key(key);
-        let request = request.range(format!("bytes={}-{}", range.start, range.end - 1));
-        let request = request.set_if_match(version.map(|version| format!("\"{version}\"")));
-        let request = request.customize().interceptor(AsStored(self.service));
-        let mut reply = request.send().await.map_err(|error| self.explain(error))?;
+        let request = |client: aws_sdk_s3::Client| {
+            let request = client.get_object().bucket(&self.bucket).key(key);
+            let request = request.range(format!("bytes={}-{}", range.start, range.end - 1));
+            let request = request.set_if_match(version.map(|version| format!("\"{version}\"")));
+            request.customize().interceptor(AsStored::Get(self.service)).send()
+        };
+        let mut reply = self.send(request).await?;
         check_reply(reply.e_tag(), version, reply.content_length().map(|sent| sent as u64), range)?;
         let len = (range.end - range.start) as usize;
         let mut bytes = Vec::with_capacity(len);
@@ -74,10 +56,22 @@ impl S3 {
         if bytes.len() > len { Err(Error::other("the server ignores byte ranges")) } else { Ok(bytes.into()) }
     }
 
+    async fn head_once(&self, key: &str) -> Result<HeadObjectOutput> {
+        let as_stored = AsStored::Head(self.service);
+        self.send(|client| client.head_object().bucket(&self.bucket).key(key).customize().interceptor(as_stored).send())
+            .await
+    }
+
+    /// The least listing that whoever may list `key` is allowed.
+    async fn glance_at(&self, key: &str) -> Result<()> {
+        self.send(|client| client.list_objects_v2().bucket(&self.bucket).prefix(self.listable(key)).max_keys(1).send())
+            .await
+            .map(drop)
+    }
+
     /// Makes a lasting fault the object's own, if the bucket answers all the while.
     async fn blame(&self, key: &str, error: Error) -> Error {
-        let answers = self.client().list_objects_v2().bucket(&self.bucket).prefix(key).max_keys(1).send().await.is_ok();
-        if answers { Error::other(error.message) } else { error }
+        if self.glance_at(key).await.is_ok() { Error::other(error.message) } else { error }
     }
 }
 
@@ -89,13 +83,11 @@ impl Store for S3 {
 
     async fn head(&self, key: &Key) -> Result<ObjectMeta> {
         let text = text_of(key)?;
-        let head = || self.call(|client| client.head_object().bucket(&self.bucket).key(text).send());
+        let head = || self.outages.outlast(|| self.head_once(text));
         let reply = match head().await {
             // A reply to HEAD has no body to say that credentials have expired. A listing waits until they are renewed.
             Err(error) if error.kind == ErrorKind::Other => {
-                let _ = self
-                    .call(|client| client.list_objects_v2().bucket(&self.bucket).prefix(text).max_keys(1).send())
-                    .await;
+                let _ = self.outages.outlast(|| self.glance_at(text)).await;
                 head().await?
             }
             reply => reply?,
@@ -144,8 +136,12 @@ impl Store for S3 {
         self.guard.get_or_try_init(find).await.map_or_else(|error| error.map_or(Ok(false), Err), |_| Ok(true))
     }
 
-    fn guard_cost(&self) -> GuardCost {
-        if self.is_aws { GuardCost::Permission } else { GuardCost::Requests }
+    async fn keeps_conditions(&self, directory: &Key) -> Result<bool> {
+        Ok(self.guards_deletes(directory).await? && self.guard.get() != Some(&delete::Guard::VersionIds))
+    }
+
+    fn conditions(&self) -> Conditions {
+        Conditions::Costly
     }
 
     async fn abort_uploads(&self, key: &Key) -> Result<()> {

@@ -12,10 +12,15 @@ use crate::parts::Parts;
 use crate::{Error, ErrorKind, Result, Store, text_of};
 
 impl Parts for S3 {
+    fn needs_equal_parts(&self) -> bool {
+        self.needs_equal_parts
+    }
+
     async fn put_whole(&self, key: &Key, bytes: Bytes) -> Result<()> {
         let key = text_of(key)?;
         let request = |client: Client| {
-            let request = client.put_object().bucket(&self.bucket).key(key).body(bytes.clone().into());
+            let request =
+                client.put_object().bucket(&self.bucket).key(key).set_acl(self.acl.clone()).body(bytes.clone().into());
             request.customize().config_override(self.for_sending(bytes.len())).send()
         };
         self.call(request).await.map(drop)
@@ -25,7 +30,12 @@ impl Parts for S3 {
         let (text, tries) = (text_of(key)?, AtomicU32::new(0));
         let create = |client: Client| {
             tries.fetch_add(1, Ordering::Relaxed);
-            client.create_multipart_upload().bucket(&self.bucket).key(text).send()
+            let request = client.create_multipart_upload().bucket(&self.bucket).key(text).set_acl(self.acl.clone());
+            // GCS refuses a POST that does not say that it has no body.
+            request
+                .customize()
+                .mutate_request(|request| drop(request.headers_mut().insert("content-length", "0")))
+                .send()
         };
         let id = self.call(create).await?.upload_id.ok_or_else(|| Error::other("the server gave no upload id"))?;
         // A try whose reply was lost may have opened an upload too.
@@ -71,7 +81,9 @@ pub async fn abort_all(store: &S3, key: &str) -> Result<()> {
 }
 
 async fn abort_all_but(store: &S3, key: &str, spared: Option<&str>) -> Result<()> {
-    let open = store.call(|client| client.list_multipart_uploads().bucket(&store.bucket).prefix(key).send()).await?;
+    let open = store
+        .call(|client| client.list_multipart_uploads().bucket(&store.bucket).prefix(store.listable(key)).send())
+        .await?;
     for upload in open.uploads().iter().filter(|upload| upload.key() == Some(key) && upload.upload_id() != spared) {
         let request = |client: Client| {
             client

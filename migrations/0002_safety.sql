@@ -1,0 +1,48 @@
+-- MySQL runs a migration again after a crash, so each statement must be safe to repeat.
+
+-- The catalog that an archive belongs to, if that is another. Nothing deletes such an archive.
+ALTER TABLE archives ADD COLUMN foreign_catalog <name>;
+-- No job made these, so `rebuild` found them, and they may be anybody's.
+UPDATE archives SET foreign_catalog = 'unknown' WHERE state IN ('published', 'marked')
+    AND EXISTS (SELECT 1 FROM placements p WHERE p.archive_id = archives.id AND p.job_id = 0)
+    AND NOT EXISTS (SELECT 1 FROM placements p WHERE p.archive_id = archives.id AND p.job_id <> 0);
+
+-- The catalogs that are gone, and whose archives this one has taken over.
+CREATE TABLE predecessors (
+    name <name> NOT NULL PRIMARY KEY
+) <clustered table>;
+
+-- It rises with each change to a dataset's settings. They are kept in each directory too, at the version saved there.
+ALTER TABLE datasets ADD COLUMN settings_version <int> NOT NULL DEFAULT 0;
+UPDATE datasets SET settings_version = 1 WHERE zone IS NOT NULL OR retain_ms IS NOT NULL OR hold_reason IS NOT NULL;
+ALTER TABLE directories ADD COLUMN saved_version <int> NOT NULL DEFAULT 0;
+
+-- 1 if the file's machine is only presumed, because the first to list its path was given it.
+ALTER TABLE objects ADD COLUMN is_presumed <int> NOT NULL DEFAULT 0;
+
+-- Which writing of which object was deleted, so that it is recorded once.
+ALTER TABLE deletions ADD COLUMN object_id <int> NOT NULL DEFAULT 0;
+ALTER TABLE deletions ADD COLUMN modified_ns <int> NOT NULL DEFAULT 0;
+CREATE INDEX deletions_by_object ON deletions (object_id);
+
+-- An object that a job has left stays in its source's backlog with the reason, and job_id is -1 until it is due again.
+ALTER TABLE source_objects ADD COLUMN error <text>;
+ALTER TABLE source_objects ADD COLUMN failed_job <int> NOT NULL DEFAULT 0;
+ALTER TABLE source_objects ADD COLUMN dataset_id <int> NOT NULL DEFAULT 0;
+ALTER TABLE source_objects ADD COLUMN retry_ms <int> NOT NULL DEFAULT 0;
+-- The wait after its next failure, and when a listing last had it.
+ALTER TABLE source_objects ADD COLUMN wait_ms <int> NOT NULL DEFAULT 0;
+ALTER TABLE source_objects ADD COLUMN seen_ms <int> NOT NULL DEFAULT 0;
+ALTER TABLE sources DROP COLUMN job_error;
+ALTER TABLE sources DROP COLUMN job_failed_ms;
+
+-- The one machine that can run the job, if there is one, and a hash of the names of its stores.
+ALTER TABLE jobs ADD COLUMN machine <name>;
+ALTER TABLE jobs ADD COLUMN lane <int> NOT NULL DEFAULT 0;
+-- What it waits for, and 1 if that is a store.
+ALTER TABLE jobs ADD COLUMN waiting_for <text>;
+ALTER TABLE jobs ADD COLUMN is_stalled <int> NOT NULL DEFAULT 0;
+
+-- The process that is running the task, and how many have died while they were.
+ALTER TABLE runner_tasks ADD COLUMN runner <name>;
+ALTER TABLE runner_tasks ADD COLUMN deaths <int> NOT NULL DEFAULT 0;
