@@ -1,4 +1,4 @@
-//! Three coordinators and three workers on a database server, Temporal and MinIO, as `docker-compose.yml` has them.
+//! Three coordinators and three workers on a database server, Temporal and MinIO.
 
 use std::process::Command;
 use std::sync::Arc;
