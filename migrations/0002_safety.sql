@@ -3,9 +3,13 @@
 -- The catalog that an archive belongs to, if that is another. Nothing deletes such an archive.
 ALTER TABLE archives ADD COLUMN foreign_catalog <name>;
 -- No job made these, so `rebuild` found them, and they may be anybody's.
-UPDATE archives SET foreign_catalog = 'unknown' WHERE state IN ('published', 'marked')
-    AND EXISTS (SELECT 1 FROM placements p WHERE p.archive_id = archives.id AND p.job_id = 0)
-    AND NOT EXISTS (SELECT 1 FROM placements p WHERE p.archive_id = archives.id AND p.job_id <> 0);
+UPDATE archives SET foreign_catalog = 'unknown' WHERE (state IN ('published', 'marked')
+        OR state = 'expired' AND EXISTS (SELECT 1 FROM placements p WHERE p.archive_id = archives.id))
+    AND NOT EXISTS (SELECT 1 FROM placements p WHERE p.archive_id = archives.id AND p.job_id <> 0)
+    AND NOT EXISTS (SELECT 1 FROM tombstones t WHERE t.object_id = 0 AND t.archive_id = archives.id AND t.kind = 'archive');
+DELETE FROM tombstones WHERE kind = 'marker' AND archive_id IN (SELECT id FROM archives WHERE foreign_catalog IS NOT NULL);
+UPDATE placements SET expired = 0 WHERE archive_id IN (SELECT id FROM archives WHERE state = 'expired' AND foreign_catalog IS NOT NULL);
+UPDATE archives SET state = 'published' WHERE state = 'expired' AND foreign_catalog IS NOT NULL;
 
 -- The catalogs that are gone, and whose archives this one has taken over.
 CREATE TABLE predecessors (
@@ -16,6 +20,13 @@ CREATE TABLE predecessors (
 ALTER TABLE datasets ADD COLUMN settings_version <int> NOT NULL DEFAULT 0;
 UPDATE datasets SET settings_version = 1 WHERE zone IS NOT NULL OR retain_ms IS NOT NULL OR hold_reason IS NOT NULL;
 ALTER TABLE directories ADD COLUMN saved_version <int> NOT NULL DEFAULT 0;
+-- Every version that this catalog has had. A copy with any other was written after a backup that it was restored from.
+CREATE TABLE settings_versions (
+    dataset_id <int> NOT NULL,
+    version <int> NOT NULL,
+    PRIMARY KEY (dataset_id, version)
+) <clustered table>;
+INSERT INTO settings_versions (dataset_id, version) SELECT id, 1 FROM datasets WHERE settings_version = 1;
 
 -- 1 if the file's machine is only presumed, because the first to list its path was given it.
 ALTER TABLE objects ADD COLUMN is_presumed <int> NOT NULL DEFAULT 0;
@@ -39,9 +50,12 @@ ALTER TABLE sources DROP COLUMN job_failed_ms;
 -- The one machine that can run the job, if there is one, and a hash of the names of its stores.
 ALTER TABLE jobs ADD COLUMN machine <name>;
 ALTER TABLE jobs ADD COLUMN lane <int> NOT NULL DEFAULT 0;
--- What it waits for, and 1 if that is a store.
+-- What it waits for, which is 1 for a store and 2 for another job.
 ALTER TABLE jobs ADD COLUMN waiting_for <text>;
 ALTER TABLE jobs ADD COLUMN is_stalled <int> NOT NULL DEFAULT 0;
+
+CREATE INDEX job_objects_by_object ON job_objects (object_id);
+CREATE INDEX job_notes_by_object ON job_notes (object_id);
 
 -- The process that is running the task, and how many have died while they were.
 ALTER TABLE runner_tasks ADD COLUMN runner <name>;

@@ -82,10 +82,45 @@ async fn d15_an_sqlite_catalog_from_before_a_hold_deletes_nothing() {
         .await;
     cli.ok("datasets hold");
     cli.script("", "rm home/catalog.db*; mv backup home/catalog.db").exited(0);
+    cli.ok("datasets set --zone Europe/Paris").said("run `logbale rebuild` first");
     cli.run("clean").exited(1).said("run `logbale rebuild` first");
     assert!(!cli.ok("rebuild shared").said("legal hold again").stderr.contains("--take-over"));
     cli.ok("clean");
     assert_eq!(cli.ok("cat logs/x").stdout, "x");
+}
+
+#[test]
+fn d15_a_take_over_restores_the_hold_at_each_location() {
+    let lost = held_dataset();
+    lost.ok("compress logs --to first --dataset app");
+    lost.ok("datasets set app --zone Asia/Tokyo");
+    let heir = lost.in_home("heir");
+    heir.ok("rebuild first --take-over");
+    heir.ok("rebuild shared --take-over").said("case-17");
+    heir.ok("datasets release default");
+    assert!(!heir.ok("rebuild shared").stderr.contains("case-17"));
+}
+
+#[test]
+fn d15_no_catalog_deletes_beside_anothers_hold_or_after_it_was_taken_over_from() {
+    let cli = Cli::new();
+    cli.write("logs/x", "x");
+    cli.ok("compress logs --to shared");
+    let heir = cli.in_home("heir");
+    heir.ok("rebuild shared");
+    heir.ok("datasets hold");
+    cli.ok("datasets set --grace 0s");
+    cli.ok("datasets delete default --yes");
+    cli.run("clean").exited(1).said("has a legal hold");
+    heir.ok("datasets release default");
+    heir.ok("rebuild shared --take-over");
+    cli.run("clean").exited(1).said("has taken over");
+    assert_eq!(heir.ok("cat logs/x").stdout, "x");
+}
+
+#[test]
+fn j16_a_directory_of_nothing_but_archives_is_an_error() {
+    held_dataset().run("compress shared --dataset other").exited(1).said("all that it holds was skipped");
 }
 
 #[test]

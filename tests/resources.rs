@@ -70,7 +70,7 @@ fn j12_on_a_full_disk_archives_can_be_read_and_deleted_and_writes_say_why_they_f
         logbale compress logs; logbale compress noise --dataset old
         fill; logbale ls; logbale grep line; logbale extract --to out; logbale verify
         fill; if logbale compress logs --dataset more; then exit 9; fi
-        fill; logbale datasets set old --grace 0s; logbale datasets delete old --yes; logbale clean
+        fill; logbale clean; fill; logbale datasets set old --grace 0s; fill; logbale datasets delete old --yes; fill; logbale clean
         logbale compress logs --dataset more";
     let ran = cli.script("unshare --map-root-user --mount", script).exited(0);
     ran.said("disk is full").said("`logbale clean`").printed(":1:a line").printed("deleted 1 archive");

@@ -27,7 +27,7 @@ async fn tokens_are_made_at_the_first_start_for_their_owner_alone_and_are_never_
     running.signal(Signal::TERM);
     let log = running.wait().exited(0).stderr;
     assert!(tokens[0] != tokens[1] && !log.contains(tokens[0].trim()));
-    assert_eq!(cli.ok("compress home --json").counts(), [0, 0, 0]);
+    cli.run("compress home").exited(1).said("all that it holds was skipped").printed("0 objects archived");
     std::fs::set_permissions(cli.path("home/token"), PermissionsExt::from_mode(0o644)).unwrap();
     cli.run(&serve).exited(2).said("chmod 600");
 }

@@ -34,12 +34,19 @@ impl Catalog {
             .map(drop)
     }
 
-    /// Gives the archive a tombstone, after which it cannot be published. One that is published stays.
+    /// Gives the archive a tombstone, after which it cannot be published. One that is published stays, and is left
+    /// for the cleaner to mark.
     pub async fn abandon_unless_published(&self, name: ArchiveName, location: &Location) -> Result<()> {
         self.transact(|mut tx| async {
             tx.run(sql!("DELETE FROM archives WHERE name = ? AND state = 'staged'", name)).await?;
             if tx.number(sql!("SELECT id FROM archives WHERE name = ?", name)).await?.is_some() {
-                return Ok(());
+                tx.run(sql!(
+                    "UPDATE archives SET owner = ? WHERE name = ? AND state = 'published'",
+                    Owner::NOBODY,
+                    name
+                ))
+                .await?;
+                return tx.commit(());
             }
             let (store, id) = (tx.id_of(Named::Store, &location.store).await?, tx.tombstone_ids(1).await?);
             let insert = "INSERT INTO tombstones (id, kind, store_id, object_key, reason, due_ms)

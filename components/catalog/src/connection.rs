@@ -115,7 +115,11 @@ impl Catalog {
             Self::open(&url, Dialect::Sqlite, owners, outages.clone(), room, Some(reserve.clone()))
         };
         match open(if reserve.is_disk_within(8) { Room::Little } else { Room::Enough }).await {
-            Err(Error::DiskFull) => open(Room::None).await,
+            // Only a migration writes.
+            Err(Error::DiskFull) => open(Room::None).await.map_err(|error| match error {
+                Error::DiskFull => Error::NoRoomToMigrate,
+                other => other,
+            }),
             opened => opened,
         }
     }
@@ -184,6 +188,7 @@ impl Catalog {
             // Everything has been committed, so there is nothing to report.
             let _ = connection.close().await;
         }
+        self.reclaim_reserve();
     }
 
     /// Ticks when this process has made, listed, freed or ended `job`, or any job, or ended an attempt at it.
@@ -222,6 +227,15 @@ impl Catalog {
     /// Sets aside the space that cleaning will need if the disk fills.
     pub fn keep_reserve(&self) {
         self.shared.reserve.iter().for_each(Reserve::keep);
+    }
+
+    pub fn reclaim_reserve(&self) {
+        self.shared.reserve.iter().for_each(Reserve::reclaim);
+    }
+
+    /// Then not even an error can be recorded.
+    pub fn is_disk_full(&self) -> bool {
+        self.shared.reserve.as_ref().is_some_and(Reserve::is_disk_full)
     }
 
     pub fn release_reserve_if_needed(&self) {

@@ -17,6 +17,10 @@ pub enum Error {
     Refused(String),
     #[error("the catalog's disk is full")]
     DiskFull,
+    #[error(
+        "its disk is full, and this release must first make or upgrade it; free a few megabytes, as `logbale purge` can"
+    )]
+    NoRoomToMigrate,
     #[error("the catalog holds a value that cannot be read: {0}")]
     Unreadable(String),
     #[error("the catalog was written by a newer logbale; upgrade this one")]

@@ -64,7 +64,8 @@ impl Tx {
             let same = namesakes.iter().find(|other| other.version == file.version);
             found.same.extend(same.map(|same| (file, same.id)));
             let moves = certain.len() + presumed.len();
-            for other in namesakes.iter().filter(|_| claim == Claim::Move) {
+            // A row with no inode stands for a file that could not be looked at, and each machine has its own.
+            for other in namesakes.iter().filter(|other| claim == Claim::Move && inode(&other.version).is_some()) {
                 let has_no_machine = other.store == StoreRef::Local;
                 let led_to_it = same.is_some_and(|same| other.store == same.store && other.id <= same.id);
                 if inode(&other.version) == inode(&file.version) && (led_to_it || has_no_machine || other.is_presumed) {

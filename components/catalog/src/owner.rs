@@ -26,6 +26,11 @@ const RENEWALS_PER_LEASE: u32 = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner(Uuid);
 
+impl Owner {
+    /// It is never alive.
+    pub const NOBODY: Self = Self(Uuid::nil());
+}
+
 impl FromStr for Owner {
     type Err = uuid::Error;
 

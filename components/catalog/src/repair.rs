@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use logbale_archive::Manifest;
-use logbale_task_io::{ArchiveName, JobId, Location, ObjectId, StoreRef};
+use logbale_task_io::{ArchiveName, DatasetName, JobId, Location, ObjectId, StoreRef};
 
 use crate::machines::Claim;
 use crate::sql::{BATCH, Row, sql};
@@ -123,8 +123,12 @@ impl Catalog {
     }
 
     /// Makes `archives` this catalog's own, on the user's word that their `catalog` is gone.
-    pub async fn take_over(&self, catalog: &str, archives: &[ArchiveName]) -> Result<()> {
+    /// It has left settings for the `datasets`, which this one's will replace.
+    pub async fn take_over(&self, catalog: &str, archives: &[ArchiveName], datasets: &[&DatasetName]) -> Result<()> {
         self.transact(|mut tx| async {
+            for dataset in datasets {
+                tx.note_settings_change(dataset).await?;
+            }
             if catalog != UNKNOWN_CATALOG {
                 tx.run(sql!("<insert unless present> INTO predecessors (name) VALUES (?)", catalog)).await?;
             }

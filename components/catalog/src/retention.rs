@@ -208,8 +208,9 @@ impl Tx {
     /// One that comes back counts as unmarked, since its marker may be gone. With no living owner, the cleaner marks it.
     async fn set_expired(&mut self, archive: i64, expired: bool) -> Result<()> {
         self.run(sql!(
-            "UPDATE archives SET state = ?, owner = '00000000-0000-0000-0000-000000000000' WHERE id = ?",
+            "UPDATE archives SET state = ?, owner = ? WHERE id = ?",
             if expired { "expired" } else { "published" },
+            crate::Owner::NOBODY,
             archive
         ))
         .await?;

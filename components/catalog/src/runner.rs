@@ -29,6 +29,18 @@ pub struct RunnerTask {
     pub deaths: u32,
 }
 
+impl RunnerTask {
+    /// How the cause of a deadly task's failure starts.
+    pub const DEADLY: &str = "its process has died";
+    /// A process can die for reasons of its own, and seldom so often during one task.
+    const MAX_DEATHS: u32 = 5;
+
+    /// Whether the task keeps killing its process. That says nothing of the job's other tasks.
+    pub fn is_deadly(&self) -> bool {
+        self.deaths >= Self::MAX_DEATHS
+    }
+}
+
 impl Catalog {
     /// `None` means that the job was never registered to its end.
     pub async fn runner_state(&self, id: &RunnerJobId) -> Result<Option<RunnerState>> {

@@ -75,17 +75,17 @@ impl Catalog {
         Ok(found)
     }
 
-    /// Whether this catalog's own `copy` is newer than it, as after it was restored from a backup.
-    pub async fn is_older_than(&self, copy: &SavedSettings) -> Result<bool> {
-        let known = self.number(|| sql!("SELECT settings_version FROM datasets WHERE name = ?", &copy.dataset)).await?;
-        Ok(known < Some(copy.version))
+    /// Whether this catalog has no record of its own `copy`, as after it was restored from a backup.
+    pub async fn has_missed(&self, copy: &SavedSettings) -> Result<bool> {
+        let known = "SELECT 1 FROM settings_versions v JOIN datasets d ON d.id = v.dataset_id WHERE d.name = ? AND v.version = ?";
+        Ok(self.number(|| sql!(known, &copy.dataset, copy.version)).await?.is_none())
     }
 
     /// Takes the hold and the zone from a copy: from another catalog's where the dataset has none, and from
-    /// its own if that is newer. No hold is ever lifted, and a retention that is in doubt is turned off.
+    /// its own if it has missed that. No hold is ever lifted, and a retention that is in doubt is turned off.
     pub async fn restore_settings(&self, copy: &SavedSettings) -> Result<Restored> {
         let (name, is_own) = (&copy.dataset, copy.catalog == self.identity().await?);
-        if is_own && !self.is_older_than(copy).await? {
+        if is_own && !self.has_missed(copy).await? {
             return Ok(Restored::default());
         }
         self.transact(|mut tx| async {
@@ -111,14 +111,19 @@ impl Catalog {
                 tx.run(sql!("UPDATE datasets SET zone = ? WHERE id = ?", copy.zone.clone(), id)).await?;
             }
             if is_own {
-                let catch_up = "UPDATE datasets SET settings_version = ?, grace_ms = ?,
-                    retain_ms = CASE WHEN ? = 1 THEN retain_ms END WHERE id = ?";
-                tx.run(sql!(catch_up, copy.version, Duration::from_secs(copy.grace_seconds), keeps_as_long, id))
-                    .await?;
-                tx.note_settings_change(name).await?;
+                let catch_up =
+                    "UPDATE datasets SET grace_ms = ?, retain_ms = CASE WHEN ? = 1 THEN retain_ms END WHERE id = ?";
+                tx.run(sql!(catch_up, Duration::from_secs(copy.grace_seconds), keeps_as_long, id)).await?;
+                let note = "<insert unless present> INTO settings_versions (dataset_id, version) VALUES (?, ?)";
+                tx.run(sql!(note, id, copy.version)).await?;
                 for gone in &copy.replaces {
                     tx.run(sql!("<insert unless present> INTO predecessors (name) VALUES (?)", gone.as_str())).await?;
                 }
+            }
+            let is_heir =
+                tx.number(sql!("SELECT 1 FROM predecessors WHERE name = ?", copy.catalog.as_str())).await?.is_some();
+            if is_own || is_heir {
+                tx.note_settings_change(name).await?;
             }
             if restored.hold || (is_own && !keeps_as_long) {
                 tx.revive(name, None).await?;
@@ -130,10 +135,12 @@ impl Catalog {
 }
 
 impl Tx {
-    /// Versions go by the clock, so that those after a backup are greater than any that the backup can count up to.
+    /// Versions go by the clock, so that a catalog and its restored backup do not choose the same.
     pub async fn note_settings_change(&mut self, dataset: &DatasetName) -> Result<()> {
         let raise = "UPDATE datasets SET settings_version = CASE WHEN settings_version < <now> THEN <now> ELSE settings_version + 1 END
             WHERE name = ?";
-        self.run(sql!(raise, dataset)).await.map(drop)
+        self.run(sql!(raise, dataset)).await?;
+        let note = "<insert unless present> INTO settings_versions (dataset_id, version) SELECT id, settings_version FROM datasets WHERE name = ?";
+        self.run(sql!(note, dataset)).await.map(drop)
     }
 }

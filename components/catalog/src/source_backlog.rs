@@ -10,7 +10,7 @@ use crate::machines::Claim;
 use crate::objects::{read_job_object, sort_key};
 use crate::sql::{BATCH, Row, Sql, sql, storable};
 use crate::transaction::{Named, Tx};
-use crate::{Catalog, Job, JobObject, JobStatus, NewJob, Result, Source};
+use crate::{Catalog, Job, JobObject, JobStatus, NewJob, Result, RunnerTask, Source};
 
 /// The most objects that one job takes from a source. A backfill becomes many jobs, which run side by side.
 const MAX_JOB_OBJECTS: usize = 20_000;
@@ -18,6 +18,7 @@ const MAX_JOB_OBJECTS: usize = 20_000;
 const MAX_JOB_BATCHES: u64 = 16;
 /// The waits of an object that keeps failing double up to this.
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
+const PARTS_OF_SUSPECTS: usize = 16;
 /// Stands for the job of an object that is deferred.
 const DEFERRED: JobId = JobId(-1);
 
@@ -153,6 +154,11 @@ impl Catalog {
                 taken >= room
             });
             objects.truncate(full.map_or(MAX_JOB_OBJECTS, |last| last + 1));
+            if waiting.failing > 0
+                && let Some((first, share)) = tx.share_of_suspects(source.id).await?
+            {
+                objects.truncate(objects.partition_point(|(id, ..)| *id < first) + share);
+            }
             let Some(&(last, ..)) = objects.last() else {
                 return Ok(None);
             };
@@ -169,6 +175,17 @@ impl Catalog {
 }
 
 impl Tx {
+    /// The first of the gathering objects whose task has killed its process, and how many of them one job may take.
+    /// Each try parts them further, until the one to blame is alone.
+    async fn share_of_suspects(&mut self, source: SourceId) -> Result<Option<(ObjectId, usize)>> {
+        let select = "SELECT MIN(CASE WHEN job_id = 0 THEN object_id END), COUNT(*) FROM source_objects
+            WHERE source_id = ? AND error LIKE ?";
+        let read = |row: &mut Row| Ok(row.get::<Option<i64>>()?.zip(Some(row.count()? as usize)));
+        let found =
+            self.all(sql!(select, source, format!("{}%", RunnerTask::DEADLY).as_str()), read).await?.pop().flatten();
+        Ok(found.map(|(first, suspects)| (ObjectId(first), suspects.div_ceil(PARTS_OF_SUSPECTS))))
+    }
+
     /// Notes that `objects` are there, and drops deferred versions that they have replaced.
     async fn note_seen(
         &mut self,

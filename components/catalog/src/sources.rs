@@ -72,7 +72,11 @@ impl Catalog {
     }
 
     pub async fn sources(&self) -> Result<Vec<Source>> {
-        self.read(select_sources, read_source).await
+        let mut sources = self.read(select_sources, read_source).await?;
+        if self.is_disk_full() {
+            sources.iter_mut().for_each(|source| source.errors.push(Error::DiskFull.to_string()));
+        }
+        Ok(sources)
     }
 
     pub async fn source(&self, id: SourceId) -> Result<Source> {

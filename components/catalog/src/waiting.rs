@@ -5,10 +5,10 @@ use logbale_task_io::{AttemptKey, JobConfig, JobId, Key, Location, StoreRef};
 use crate::sql::{Sql, sql, storable};
 use crate::{Catalog, Result};
 
-/// The lanes in which so many jobs wait for a store that it is not worth starting more, with what for.
+/// The lanes in which so many jobs wait for a store, or for each other, that it is not worth starting more, with what for.
 /// One or two may only wait for an object of their own.
 pub(crate) const BLOCKED_LANES: &str = "(SELECT lane, MIN(waiting_for) AS waiting_for FROM jobs
-    WHERE owner > '' AND is_stalled = 1 GROUP BY lane HAVING COUNT(*) >= 8) blocked";
+    WHERE owner > '' AND is_stalled > 0 GROUP BY lane HAVING COUNT(*) >= 8 AND MIN(is_stalled) = 1 OR COUNT(*) >= 256) blocked";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -43,7 +43,12 @@ impl Catalog {
             }
             Wait::Job(other) => format!("job {other}, which is archiving some of the same objects"),
         });
-        let (text, is_stalled) = (text.as_deref().map(storable), matches!(wait, Some(Wait::Store(_))));
+        let text = text.as_deref().map(storable);
+        let is_stalled: i64 = match wait {
+            None => 0,
+            Some(Wait::Store(_)) => 1,
+            Some(Wait::Job(_)) => 2,
+        };
         let differs = |sql: Sql| {
             job(sql).and("AND owner > '' AND COALESCE(waiting_for, '') <> ?", row![text.clone().unwrap_or_default()])
         };

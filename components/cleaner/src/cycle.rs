@@ -113,7 +113,9 @@ impl Cleaner {
         loop {
             let report = Mutex::default();
             self.catalog.release_reserve_if_needed();
-            self.run_cycle(Chores::Everything, &report).await?;
+            let done = self.run_cycle(Chores::Everything, &report).await;
+            self.catalog.reclaim_reserve();
+            done?;
             let report: Report = report.into_inner();
             report.log();
             if report.drained == 0 && report.throttled + report.failed > 0 {

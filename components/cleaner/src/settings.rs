@@ -2,18 +2,21 @@
 
 use futures::future::try_join_all;
 use logbale_catalog::{Result, UnsavedSettings};
-use logbale_query::{read_settings, settings_json};
+use logbale_query::{read_settings, settings_in, settings_json};
 use logbale_store::{Deletion, Doomed, Error, ErrorKind, Store};
-use logbale_task_io::{Location, SavedSettings};
+use logbale_task_io::{Key, Location, SavedSettings};
 use parking_lot::Mutex;
 
 use crate::{Cleaner, Report};
 
+const MISSED: &str =
+    "the settings beside its archives have changed since this catalog's backup was made; run `logbale rebuild` first";
+
 async fn save(
     store: &dyn Store,
-    UnsavedSettings { directory, settings, is_void }: &UnsavedSettings,
+    key: Key,
+    UnsavedSettings { settings, is_void, .. }: &UnsavedSettings,
 ) -> logbale_store::Result<()> {
-    let key = directory.key.join(SavedSettings::file_name(&settings.catalog));
     if *is_void {
         return match store.delete(&[Doomed::any(key)]).await.remove(0) {
             Deletion::Failed(cause) => Err(Error::new(ErrorKind::Other, cause)),
@@ -36,7 +39,12 @@ impl Cleaner {
             let mut next = Some(first);
             while let Some(unsaved) = next {
                 let directory = &unsaved.directory;
-                let write = async { save(&*self.query.stores.open(&directory.store).await?, &unsaved).await };
+                let file = directory.join(SavedSettings::file_name(&unsaved.settings.catalog));
+                let write = async {
+                    let store = self.query.stores.open(&file.store).await?;
+                    self.require_known(&*store, &file).await?;
+                    save(&*store, file.key.clone(), &unsaved).await
+                };
                 if let Err(error) = self.patiently(&directory.store, report, write).await {
                     let directory = self.query.stores.as_typed(directory);
                     report.lock().unsaved.push(format!(
@@ -52,26 +60,48 @@ impl Cleaner {
         try_join_all(self.catalog.unsaved_settings().await?.into_iter().map(save_latest)).await.map(drop)
     }
 
-    /// Why no archive in `directory` may go, if the catalog may have missed a change such as a hold.
+    /// A copy that the catalog has missed may be the only record of a hold, so nothing overwrites it.
+    async fn require_known(&self, store: &dyn Store, file: &Location) -> logbale_store::Result<()> {
+        let Some(found) = store.find(&file.key).await? else { return Ok(()) };
+        let refused = |cause: &dyn ToString| Error::new(ErrorKind::Other, cause.to_string());
+        let copy = read_settings(store, file.clone(), &found).await.map_err(|error| refused(&error))?;
+        if self.catalog.has_missed(&copy).await.map_err(|error| refused(&error))? {
+            Err(refused(&MISSED))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Why no archive in `directory` may go, by the settings that any catalog keeps there.
     pub(crate) async fn doubt_of_settings(
         &self,
         directory: &Location,
         report: &Mutex<Report>,
     ) -> Result<Option<String>> {
-        let location = directory.join(SavedSettings::file_name(self.catalog.identity().await?));
         let read = async {
-            let store = self.query.stores.open(&location.store).await?;
-            let Some(file) = store.find(&location.key).await? else { return Ok::<_, Error>(None) };
-            Ok(Some(read_settings(&*store, location.clone(), &file).await))
+            let store = self.query.stores.open(&directory.store).await?;
+            let pages = store.list_prefix(&directory.key.join(SavedSettings::PREFIX), None);
+            Ok::<_, Error>(settings_in(&*store, directory, pages).await)
         };
-        Ok(match self.patiently(&location.store, report, read).await {
-            Ok(Some(Ok(copy))) if self.catalog.is_older_than(&copy).await? => Some(
-                "its dataset's settings have changed since this catalog's backup was made; run `logbale rebuild` first"
-                    .to_owned(),
-            ),
-            Ok(None | Some(Ok(_))) => None,
-            Ok(Some(Err(error))) => Some(error.to_string()),
-            Err(error) => Some(format!("cannot look for its dataset's settings: {error}")),
-        })
+        let copies = match self.patiently(&directory.store, report, read).await {
+            Ok(Ok(copies)) => copies,
+            Ok(Err(error)) => return Ok(Some(error.to_string())),
+            Err(error) => return Ok(Some(format!("cannot look for its dataset's settings: {error}"))),
+        };
+        let (own, gone) = (self.catalog.identity().await?, self.catalog.predecessors().await?);
+        for (_, copy) in copies.iter().filter(|(_, copy)| !gone.contains(&copy.catalog)) {
+            let name = Key::from(copy.catalog.as_str());
+            return Ok(Some(match copy.catalog == own {
+                true if self.catalog.has_missed(copy).await? => MISSED.to_owned(),
+                false if copy.replaces.iter().any(|replaced| replaced == own) => {
+                    format!("the catalog {name} has taken over from this one")
+                }
+                false if copy.hold.is_some() => format!(
+                    "the catalog {name} has a legal hold on its dataset; release it there, or see `logbale rebuild --take-over={name}`"
+                ),
+                _ => continue,
+            }));
+        }
+        Ok(None)
     }
 }

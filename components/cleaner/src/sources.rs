@@ -197,7 +197,7 @@ impl Cleaner {
 }
 
 /// A logger can be silent for hours, so a file goes only if it has no writer. `write_once` is the user's word for that,
-/// where there is no proof. A file's times can miss a write, so it is hashed again.
+/// where nobody can have a proof. A file's times can miss a write, so it is hashed again.
 async fn last_look(store: &dyn Store, object: &ArchivedObject, write_once: bool, report: &Mutex<Report>) -> Verdict {
     let wait = |count: fn(&mut Report) -> &mut u64| {
         *count(&mut report.lock()) += 1;
@@ -205,7 +205,7 @@ async fn last_look(store: &dyn Store, object: &ArchivedObject, write_once: bool,
     };
     match store.writers(&object.meta.key).await {
         Ok(Writers::Some) => return wait(|report| &mut report.sources_open),
-        Ok(Writers::NotOwner) if !write_once => return wait(|report| &mut report.sources_not_owned),
+        Ok(Writers::NotOwner) => return wait(|report| &mut report.sources_not_owned),
         Ok(Writers::Unknown) if !write_once => return wait(|report| &mut report.sources_unprovable),
         Err(error) if error.kind != ErrorKind::NotFound => return Verdict::Settled(Err(error).into()),
         _ => {}

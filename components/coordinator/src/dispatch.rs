@@ -45,7 +45,7 @@ impl<S> Clone for Coordinator<S> {
 struct Active {
     tasks: JoinSet<()>,
     jobs: HashMap<JobId, AbortHandle>,
-    /// Those that waited for a store at the last look. They take no place from others.
+    /// Those that waited for a store or another job at the last look. They take no place from others.
     stalled: HashSet<JobId>,
 }
 
@@ -123,7 +123,7 @@ impl<S: JobSubmitter> Coordinator<S> {
     /// Runs every job that has no other living owner, oldest first, until `shutdown`.
     ///
     /// A job that a runner already has is always recovered. It counts toward `max_jobs` unless it waits for a
-    /// store, and no new job starts while that many run. After a shutdown any coordinator can recover the jobs.
+    /// store or another job, and no new job starts while that many run. After a shutdown any coordinator can recover the jobs.
     pub async fn serve(&self, max_jobs: NonZeroUsize, shutdown: &CancellationToken) -> Result<()> {
         let mut active = Active::default();
         let outcome = shutdown.run_until_cancelled(self.dispatch(max_jobs, &mut active)).await;

@@ -140,14 +140,17 @@ impl Ingest {
         let filter = Filter::new(selection)?;
         let store = self.stores.open_on(&scope.store, selection.host.as_deref()).await.map_err(failed)?;
         let (mut pages, mut objects) = (pages_of(&*store, &scope.key, selection.reach), Vec::new());
-        let (mut gave_any, mut first_skipped) = (false, None);
+        let (mut gave_any, mut first_skipped, mut first_own, mut others) = (false, None, None, 0);
         let listed_in = self.stores.as_listed(&scope.store);
         while let Some(page) = self.showing_wait(id, &scope.store, pages.try_next()).await?.map_err(failed)? {
+            others += page.len();
             for judged in page.into_iter().filter_map(|listed| self.judge(listed, source, &filter)) {
                 match judged {
                     Ok(object) => objects.push(object),
                     // Nothing is lost with an archive, say, that happens to lie in a source.
-                    Err(skipped) if skipped.what == OWN_FILE && skipped.location != *scope => {}
+                    Err(skipped) if skipped.what == OWN_FILE && skipped.location != *scope => {
+                        (first_own, others) = (first_own.or(Some(skipped)), others - 1);
+                    }
                     Err(skipped) => first_skipped = first_skipped.or(Some(skipped)),
                 }
             }
@@ -158,7 +161,7 @@ impl Ingest {
                 return Ok(());
             }
         }
-        if let Some(skipped) = first_skipped.filter(|_| !gave_any) {
+        if let Some(skipped) = first_skipped.or(first_own.filter(|_| others == 0)).filter(|_| !gave_any) {
             objects.extend(self.failure_for(job, scope, skipped).await?);
         }
         if !objects.is_empty() {

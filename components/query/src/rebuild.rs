@@ -102,14 +102,15 @@ impl Query {
         Ok(Rebuilt { settings, foreign: self.catalog.foreign_archives(&names).await? })
     }
 
-    /// Takes what it can from the newest of each catalog's `copies`, unless that catalog is gone and replaced.
+    /// Takes what it can from each of this catalog's own `copies`, and from the newest of each other catalog's,
+    /// unless that is gone and replaced.
     async fn restore_settings(&self, copies: &[SavedSettings]) -> Result<Vec<(SavedSettings, Restored)>> {
-        let (gone, mut restored) = (self.catalog.predecessors().await?, Vec::<(SavedSettings, _)>::new());
-        let mut current: Vec<_> =
-            copies.iter().filter(|copy| !gone.contains(&copy.catalog) && !copy.is_replaced_among(copies)).collect();
-        current.sort_by_key(|copy| std::cmp::Reverse(copy.version));
-        for copy in current {
-            if restored.iter().all(|(newer, _)| (&newer.catalog, &newer.dataset) != (&copy.catalog, &copy.dataset)) {
+        let (own, mut restored) = (self.catalog.identity().await?, Vec::new());
+        let mut current: Vec<_> = copies.iter().filter(|copy| !copy.is_replaced_among(copies)).collect();
+        current.sort_by_key(|copy| (&copy.catalog, copy.dataset.as_str(), copy.version));
+        current.dedup();
+        for all in current.chunk_by(|left, right| (&left.catalog, &left.dataset) == (&right.catalog, &right.dataset)) {
+            for &copy in if all[0].catalog == own { all } else { &all[all.len() - 1..] } {
                 restored.push((copy.clone(), self.catalog.restore_settings(copy).await?));
             }
         }

@@ -72,7 +72,7 @@ impl<E: Execute> EmbeddedRunner<E> {
             let stop_starting = stop_starting.clone();
             let span = tracing::error_span!("task", task = task.task.index);
             let run = async move {
-                let (stops_job, mut place) = (!retry::is_deadly(&task), place);
+                let (stops_job, mut place) = (!task.is_deadly(), place);
                 let outcome = run.until_done_in(task, Some(&mut place)).await;
                 if outcome.is_err() && stops_job {
                     stop_starting.cancel();

@@ -14,14 +14,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Execute, Place, TaskError};
 
-/// A process can die for reasons of its own, and seldom so often during one task.
-const MAX_DEATHS: u32 = 5;
-
-/// Whether the task keeps killing its process. That says nothing of the job's other tasks.
-pub(crate) fn is_deadly(task: &RunnerTask) -> bool {
-    task.deaths >= MAX_DEATHS
-}
-
 pub struct TaskRun {
     pub catalog: Catalog,
     pub executor: Arc<dyn Execute>,
@@ -39,10 +31,11 @@ impl TaskRun {
     /// As [`until_done`](Self::until_done), in a place that others get while the task waits for a store.
     pub async fn until_done_in(self, task: RunnerTask, place: Option<&mut Place>) -> Result<(), String> {
         let (index, deaths) = (task.task.index, task.deaths);
-        if is_deadly(&task) {
+        if task.is_deadly() {
             return Err(format!(
-                "its process has died {deaths} times while running its task, as happens when memory runs out; \
-                give logbale more memory, or a lower --memory"
+                "{} {deaths} times while running its task, as happens when memory runs out; \
+                give logbale more memory, or a lower --memory",
+                RunnerTask::DEADLY
             ));
         }
         // If a count is not kept, a death goes uncounted or counts too much. That must not hide the task's outcome.

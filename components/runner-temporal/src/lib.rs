@@ -75,7 +75,7 @@ impl TemporalRunner {
             return Ok(RunnerState::Completed);
         };
         let window = self.config.window.map_or(WINDOW, |window| window.get()).into();
-        let attempt = Attempt { runner_job: id.clone(), tasks, window, lease: self.lease };
+        let attempt = Attempt { runner_job: id.clone(), tasks, window, lease: self.lease, lone_failure: None };
         // By default, starting a workflow that has ended would run it again.
         let options = WorkflowStartOptions::new(&self.task_queue, id.to_string())
             .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)

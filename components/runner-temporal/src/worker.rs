@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::TemporalRunner;
-use crate::workflow::AttemptWorkflow;
+use crate::workflow::{AttemptWorkflow, Failure};
 
 const BEATS_IN_A_LEASE: u32 = 6;
 const WORKFLOW_SLOTS: usize = 8;
@@ -50,7 +50,7 @@ impl TaskActivities {
         self: Arc<Self>,
         context: ActivityContext,
         task: TaskRef,
-    ) -> Result<Option<String>, ActivityError> {
+    ) -> Result<Option<Failure>, ActivityError> {
         let (interrupt, has_waited) = (self.shutdown.child_token(), CancellationToken::new());
         let span = tracing::error_span!("task", attempt = %task.runner_job, task = task.index);
         let mut run = Box::pin(self.clone().run(task, interrupt.clone(), has_waited.clone()).instrument(span));
@@ -92,22 +92,25 @@ impl TaskActivities {
         task: TaskRef,
         interrupt: CancellationToken,
         has_waited: CancellationToken,
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         let TaskRef { runner_job: job, index } = task;
-        let found = self.catalog.next_runner_task(&job, index).await.map_err(|error| error.to_string())?;
+        let found =
+            self.catalog.next_runner_task(&job, index).await.map_err(|error| Failure::OfJob(error.to_string()))?;
         let Some(task) = found.filter(|found| found.task.index == index) else { return Ok(()) };
         let Some(mut place) = interrupt.run_until_cancelled(self.places.take(&job, &task, has_waited)).await else {
             return Ok(());
         };
         let (catalog, executor) = (self.catalog.clone(), self.executor.clone());
-        TaskRun { catalog, executor, backoff: self.backoff, job, interrupt }.until_done_in(task, Some(&mut place)).await
+        let (is_deadly, run) = (task.is_deadly(), TaskRun { catalog, executor, backoff: self.backoff, job, interrupt });
+        let outcome = run.until_done_in(task, Some(&mut place)).await;
+        outcome.map_err(|cause| if is_deadly { Failure::Alone { cause } } else { Failure::OfJob(cause) })
     }
 
     /// Does for a task what its activity would have done. If the last word is lost, the activity times out and runs again.
     async fn finish_detached(
         self: Arc<Self>,
         activity: AsyncActivityHandle<Client>,
-        run: impl Future<Output = Result<(), String>>,
+        run: impl Future<Output = Result<(), Failure>>,
         interrupt: CancellationToken,
         interval: Duration,
     ) {

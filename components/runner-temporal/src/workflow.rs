@@ -25,6 +25,20 @@ pub struct Attempt {
     /// How many tasks may be scheduled at once.
     pub window: usize,
     pub lease: Duration,
+    /// The cause of a task that has failed alone in an earlier run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lone_failure: Option<String>,
+}
+
+/// Why a task has been given up.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Failure {
+    /// No more tasks are started.
+    OfJob(String),
+    Alone {
+        cause: String,
+    },
 }
 
 fn options(lease: Duration) -> ActivityOptions {
@@ -71,7 +85,9 @@ impl AttemptWorkflow {
             let outcome;
             (outcome, _, running) = select_all(running).await;
             match outcome {
-                Ok(cause) => failure = failure.or(cause),
+                Ok(None) => {}
+                Ok(Some(Failure::OfJob(cause))) => failure = failure.or(Some(cause)),
+                Ok(Some(Failure::Alone { cause })) => attempt.lone_failure = Some(cause),
                 Err(error) => lost = Some(error),
             }
         }
@@ -82,9 +98,9 @@ impl AttemptWorkflow {
         if failure.is_none() {
             lost.map_or(Ok(()), Err)?;
             if !attempt.tasks.is_empty() {
-                context.continue_as_new(attempt, Default::default())?;
+                context.continue_as_new(attempt.clone(), Default::default())?;
             }
         }
-        Ok(failure)
+        Ok(failure.or(attempt.lone_failure))
     }
 }

@@ -44,13 +44,16 @@ impl Budget {
         let usable = memory.saturating_sub(FIXED);
         let (for_jobs, for_a_search) =
             if searches == 0 { (usable, usable) } else { (usable / 4 * 3, usable / 4 / searches as u64) };
-        let threads = (for_jobs / (BLOCKS_FOR_A_CORE * USUAL_BLOCK)).clamp(1, threads as u64);
-        let block_len = (for_jobs / threads / BLOCKS_FOR_A_CORE).clamp(SHORTEST_BLOCK, LONGEST_BLOCK);
+        // Without room for every running task to wait, and two more, one store's outage would stop every job.
+        let for_a_thread = BLOCKS_FOR_A_CORE * USUAL_BLOCK + WAITING_TASK;
+        let threads = (for_jobs.saturating_sub(2 * WAITING_TASK) / for_a_thread).clamp(1, threads as u64);
+        let fitting = |memory: u64| memory / threads / BLOCKS_FOR_A_CORE;
+        let beside_waiting = fitting(for_jobs.saturating_sub((threads + 2) * WAITING_TASK));
+        let block_len = fitting(for_jobs).clamp(SHORTEST_BLOCK, beside_waiting.clamp(USUAL_BLOCK, LONGEST_BLOCK));
         let left = for_jobs.saturating_sub(threads * BLOCKS_FOR_A_CORE * block_len);
         Self {
             threads: threads as usize,
             block_len: block_len as usize,
-            // Without a few, one store's outage would stop every job.
             waiting_tasks: (left / WAITING_TASK).clamp(threads + 2, MOST_WAITING_TASKS.max(threads + 2)) as usize,
             blocks_ahead: (for_a_search / 3 / LONGEST_BLOCK).clamp(1, 2 * threads + 2) as usize,
             held_bytes: (for_a_search / 4).clamp(USUAL_BLOCK, LONGEST_RECORD) as usize,
@@ -90,7 +93,7 @@ mod tests {
     #[test]
     fn threads_go_first_and_then_the_length_of_blocks() {
         let plan = |mib: u64| Some(Budget::new(mib * MIB, 32, 0)).map(|plan| (plan.threads, plan.block_len >> 20));
-        assert_eq!([65_536, 2048, 256, 1].map(plan), [(32, 32), (7, 17), (1, 8), (1, 2)].map(Some));
+        assert_eq!([65_536, 2048, 256, 1].map(plan), [(32, 32), (3, 23), (1, 8), (1, 2)].map(Some));
     }
 
     #[test]

@@ -55,7 +55,7 @@ impl From<logbale_catalog::Error> for Problem {
         match error {
             NoSuchJob(_) | NoSuchDataset(_) | NoSuchSource(_) => Self::not_found(error),
             DatasetInUse { .. } | SourceExists(_) | KeyReused(_) => Self::conflict(error),
-            DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
+            DiskFull | NoRoomToMigrate => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
             Unavailable(_) | Refused(_) | Unreadable(_) | TooNew | BadUrl => {
                 Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
             }

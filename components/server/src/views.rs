@@ -6,7 +6,7 @@ use logbale_catalog::{
     ArchivedObject, Dataset, DeletionRecord, Failure, Job, JobObject, JobStatus, Note, Source, Totals, Waiting,
 };
 use logbale_store::Stores;
-use logbale_task_io::Location;
+use logbale_task_io::{Location, StoreRef};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -226,11 +226,17 @@ impl SourceView {
             let more = if more == 0 { String::new() } else { format!(" and {more} more") };
             format!("job {job} left {object}{more} unarchived: {cause}")
         });
+        let store = match selection.host {
+            Some(host) if config.location.store.is_file_system() && !stores.reaches(Some(&host)) => {
+                StoreRef::Machine(host)
+            }
+            _ => config.location.store.clone(),
+        };
         let errors: Vec<_> = source.errors.iter().cloned().chain(failing).collect();
         Self {
             failing_objects: backlog.failing,
             source_id: source.id.0,
-            location: config.location.to_string(),
+            location: Location::new(&store, &config.location.key).to_string(),
             dataset: config.job.dataset.clone(),
             destination: stores.as_typed(&config.job.output.destination.join(&config.job.dataset)).to_string(),
             include: selection.include,

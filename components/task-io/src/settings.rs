@@ -35,9 +35,10 @@ impl SavedSettings {
         catalog.is_some_and(|catalog| uuid::Uuid::try_parse_ascii(catalog).is_ok())
     }
 
-    /// Whether any of `all` says that this one's catalog is gone.
+    /// Whether a copy of the same dataset's settings, among `all`, says that this one's catalog is gone.
     pub fn is_replaced_among<'a>(&self, all: impl IntoIterator<Item = &'a Self>) -> bool {
         // Two that replace each other are both alive.
-        all.into_iter().any(|other| other.replaces.contains(&self.catalog) && !self.replaces.contains(&other.catalog))
+        let replaces = |other: &Self| other.replaces.contains(&self.catalog) && !self.replaces.contains(&other.catalog);
+        all.into_iter().any(|other| other.dataset == self.dataset && replaces(other))
     }
 }

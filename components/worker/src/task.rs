@@ -179,17 +179,19 @@ impl Draft<'_> {
 
     /// Marks the archive or abandons it. The cleaner does either later, if it fails here.
     async fn settle(self, published: bool) {
-        let catalog = &self.worker.catalog;
-        let settled = if published {
-            let mark =
-                self.control.wait_for(&self.location.store, mark(catalog, self.store, self.name, &self.location));
-            self.control.interrupt.run_until_cancelled(mark).await.unwrap_or(Ok(()))
+        let (catalog, name) = (&self.worker.catalog, self.name);
+        if published {
+            let mark = self.control.wait_for(&self.location.store, mark(catalog, self.store, name, &self.location));
+            match self.control.interrupt.run_until_cancelled(mark).await {
+                Some(Ok(())) => return,
+                Some(Err(error)) => tracing::warn!(archive = %name, "{error}"),
+                None => {}
+            }
         } else {
             self.worker.source_bytes_done.fetch_sub(self.source_bytes_done, Ordering::Relaxed);
-            catalog.abandon_unless_published(self.name, &self.location).await.map_err(Error::from)
-        };
-        if let Err(error) = settled {
-            tracing::warn!(archive = %self.name, "{error}");
+        }
+        if let Err(error) = catalog.abandon_unless_published(name, &self.location).await {
+            tracing::warn!(archive = %name, "{error}");
         }
     }
 }

@@ -18,7 +18,7 @@ pub struct Cleanup {
     /// Delete compressed sources too. Their content is kept exactly, and their containers' own bytes are not
     #[arg(long, requires = "delete_sources")]
     pub accept_recompression: bool,
-    /// Declare that no key or file is ever written again, where logbale cannot make sure of that itself
+    /// Declare that no key or file is ever written again, on a server or shared file system that gives no proof
     #[arg(long, requires = "delete_sources")]
     pub write_once: bool,
     /// How long a local file must have gone unmodified before it is deleted [default: 10m], or a source takes it [default: 1m]

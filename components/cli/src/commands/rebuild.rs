@@ -1,16 +1,16 @@
 //! `logbale rebuild`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
-use logbale_catalog::{Adoption, Restored};
+use logbale_catalog::{Adoption, Restored, UNKNOWN_CATALOG};
 use logbale_query::Rebuilt;
 use logbale_store::local_location;
-use logbale_task_io::{ArchiveName, Key, Location, SavedSettings};
+use logbale_task_io::{Key, Location, SavedSettings};
 use serde::Serialize;
 
 use super::{exit_code, retention};
@@ -53,20 +53,33 @@ fn tell_settings(copy: &SavedSettings, restored: Restored) {
 }
 
 /// Takes over from the catalog that is `named`, or from the only other one, and gives how many archives.
-async fn take_over(app: &App, named: Option<String>, foreign: &mut BTreeMap<String, Vec<ArchiveName>>) -> Result<u64> {
-    let names = foreign.keys().cloned().collect::<Vec<_>>().join(", ");
-    let (name, archives) = match named {
+async fn take_over(app: &App, named: Option<String>, Rebuilt { settings, foreign }: &mut Rebuilt) -> Result<u64> {
+    let catalog = app.catalog().await?;
+    let own = catalog.identity().await?;
+    let settlers: BTreeSet<_> = settings.iter().map(|(copy, _)| &copy.catalog).filter(|name| *name != own).collect();
+    let mut gone = match named {
+        Some(name) if foreign.contains_key(&name) || settlers.contains(&name) => vec![name],
         _ if foreign.is_empty() => return Ok(0),
-        Some(name) => foreign.remove_entry(&name),
-        None if foreign.len() == 1 => foreign.pop_first(),
-        None => None,
+        None if foreign.len() == 1 => foreign.keys().cloned().collect(),
+        _ => {
+            let names = foreign.keys().cloned().collect::<Vec<_>>().join(", ");
+            let cause = format!("the archives here can be read, and none is taken over: they belong to {names}");
+            return Err(hinted(cause, "say which of these catalogs is gone, with --take-over=CATALOG"));
+        }
+    };
+    // Archives that name no catalog belong to the only one that has kept settings for them.
+    if gone == [UNKNOWN_CATALOG] && foreign.len() == 1 && settlers.len() == 1 {
+        gone.extend(settlers.into_iter().cloned());
     }
-    .ok_or_else(|| {
-        let cause = format!("the archives here can be read, and none is taken over: they belong to {names}");
-        hinted(cause, "say which of these catalogs is gone, with --take-over=CATALOG")
-    })?;
-    app.catalog().await?.take_over(&name, &archives).await?;
-    Ok(archives.len() as u64)
+    let mut taken = 0;
+    for name in gone {
+        let datasets: Vec<_> =
+            settings.iter().filter(|(copy, _)| copy.catalog == name).map(|(copy, _)| &copy.dataset).collect();
+        let archives = foreign.remove(&name).unwrap_or_default();
+        catalog.take_over(&name, &archives, &datasets).await?;
+        taken += archives.len() as u64;
+    }
+    Ok(taken)
 }
 
 pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
@@ -100,13 +113,12 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
             is_any_lost |= !matches!(error, logbale_query::Error::Newer { .. });
         }
     };
-    let Rebuilt { settings, mut foreign } =
-        app.query().await?.rebuild(&root, args.moved, report).await.map_err(|error| match error {
-            logbale_query::Error::Unreadable { .. } => {
-                hinted(error.to_string(), "if the archives have left that store for good, give --moved")
-            }
-            error => error.into(),
-        })?;
+    let mut rebuilt = app.query().await?.rebuild(&root, args.moved, report).await.map_err(|error| match error {
+        logbale_query::Error::Unreadable { .. } => {
+            hinted(error.to_string(), "if the archives have left that store for good, give --moved")
+        }
+        error => error.into(),
+    })?;
     if tally.archives_added
         + tally.archives_known
         + tally.archives_moved
@@ -116,16 +128,21 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
     {
         bail!("there are no archives under {given}");
     }
-    settings.iter().for_each(|(copy, restored)| tell_settings(copy, *restored));
+    rebuilt.settings.iter().for_each(|(copy, restored)| tell_settings(copy, *restored));
     if let Some(named) = args.take_over {
-        tally.archives_taken_over = take_over(app, named, &mut foreign).await?;
+        tally.archives_taken_over = take_over(app, named, &mut rebuilt).await?;
     }
     retention::save_settings(app).await?;
-    tally.settings = settings.into_iter().map(|(copy, _)| copy).collect();
-    tally.archives_foreign = foreign.into_iter().map(|(name, archives)| (name, archives.len())).collect();
+    tally.settings = rebuilt.settings.into_iter().map(|(copy, _)| copy).collect();
+    tally.archives_foreign = rebuilt.foreign.into_iter().map(|(name, archives)| (name, archives.len())).collect();
     for (name, &archives) in &tally.archives_foreign {
         let (name, archives) = (Key::from(name.as_str()), count(archives as u64, "archive"));
-        tell(format_args!("note: the catalog {name} owns {archives} here, which this one reads and never deletes"));
+        let owner = if name == UNKNOWN_CATALOG.into() {
+            "a catalog from 0.1.0".to_owned()
+        } else {
+            format!("the catalog {name}")
+        };
+        tell(format_args!("note: {owner} owns {archives} here, which this one reads and never deletes"));
         tell(format_args!(
             "  hint: if that catalog is gone for good, run `logbale rebuild {given} --take-over={name}`"
         ));

@@ -13,21 +13,20 @@ use rustix::fs::{Mode, OFlags, fstatfs, openat};
 use crate::{Result, Writers};
 
 const F_SETSIG: c_int = 10;
-/// By the magic numbers of `statfs`, the file systems on which another machine's writer does not show:
-/// NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph, Lustre, GFS2, OCFS2, AFS and VirtualBox's.
-const SHARED_FILE_SYSTEMS: [u32; 12] = [
-    0x6969,
-    0x517b,
-    0xff53_4d42,
-    0xfe53_4d42,
-    0x6573_5546,
-    0x0102_1997,
-    0x00c3_6400,
-    0x0bd0_0bd0,
-    0x0116_1970,
-    0x7461_636f,
-    0x6b41_4653,
-    0x786f_4256,
+/// By the magic numbers of `statfs`, the file systems that no other machine can write to: ext4, XFS, Btrfs, ZFS, F2FS,
+/// bcachefs, JFS, overlayfs, tmpfs, FAT and exFAT.
+const LOCAL_FILE_SYSTEMS: [u32; 11] = [
+    0xef53,
+    0x5846_5342,
+    0x9123_683e,
+    0x2fc1_2fc1,
+    0xf2f5_2010,
+    0xca45_1a4e,
+    0x3153_464a,
+    0x794c_7630,
+    0x0102_1994,
+    0x4d44,
+    0x2011_bab0,
 ];
 
 /// It ends when this is dropped.
@@ -47,7 +46,7 @@ impl Lease {
     pub fn take(directory: impl AsFd, name: &std::ffi::OsStr) -> Result<std::result::Result<Self, Writers>> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let file = File::from(openat(directory, name, flags, Mode::empty()).map_err(io::Error::from)?);
-        if SHARED_FILE_SYSTEMS.contains(&(fstatfs(&file).map_err(io::Error::from)?.f_type as u32)) {
+        if !LOCAL_FILE_SYSTEMS.contains(&(fstatfs(&file).map_err(io::Error::from)?.f_type as u32)) {
             return Ok(Err(Writers::Unknown));
         }
         // A writer's arrival is signalled. The usual signal would end this process, and this one is ignored.

@@ -6,7 +6,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, fstat, openat, renameat, renameat_with, unlinkat};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, fstat, openat, renameat_with, unlinkat};
+use rustix::io::Errno;
 
 use super::durability::Durability;
 use super::lease::Lease;
@@ -78,10 +79,16 @@ impl<'a> Remover<'a> {
             Ok(lease) => lease,
             Err(Writers::Some) => return Err(has_writer()),
             // The caller has asked about its writers, and has the user's word.
-            Err(_) => return self.remove(path, doomed),
+            Err(Writers::Unknown) => return self.remove(path, doomed),
+            Err(_) => return Err(Error::other("it is now another user's")),
         };
         require_version(directory, name, doomed)?;
-        renameat(directory, name, directory, aside).map_err(io::Error::from)?;
+        match renameat_with(directory, name, directory, aside, RenameFlags::NOREPLACE) {
+            Err(Errno::EXIST) => {
+                return Err(Error::other(format!("an earlier file of its name is still there as {}", aside.display())));
+            }
+            renamed => renamed.map_err(io::Error::from)?,
+        }
         durability.entry_changed(path);
         let unlinked = match require_version(directory, aside, doomed) {
             Ok(()) if !lease.holds() => Err(has_writer()),
