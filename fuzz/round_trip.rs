@@ -1,13 +1,13 @@
-//! Encodes arbitrary text, repeated so that habits form, and decodes it.
+//! Encodes arbitrary text, repeated so that predictors come to be trusted, and decodes it.
 
 #![no_main]
 
-use logbale_archive::checks;
+use logbale_codec::checks;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let [level, head, text @ ..] = input {
         let repeated = text[..text.len().min(usize::from(*head))].repeat(12);
         checks::round_trip(&[&repeated, text].concat(), level % 12);
-        checks::records_are_in_order(text);
+        logbale_records::checks::records_are_in_order(text);
     }
 });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use logbale_archive::Container;
+use logbale_records::Container;
 use reqwest::Method;
 use serde_json::{Value, json};
 

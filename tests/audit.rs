@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use logbale_archive::Container;
+use logbale_records::Container;
 
 use crate::inputs::compress;
 use crate::support::assert_same_tree;

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use logbale_archive::{Container, Manifest};
+use logbale_archive::Manifest;
 use logbale_catalog::JobStatus;
 use logbale_examples::{Kind, log};
 use logbale_query::Scope;
 use logbale_query::search::{Kql, RecordSearch};
+use logbale_records::Container;
 use logbale_store::{Error, ErrorKind, Operation, local_location};
 use logbale_task_io::{
     DatasetName, ExecutionPolicy, Message, Schedule, Selection, SourceCleanup, StoreRef, TaskInput, TaskOutput,

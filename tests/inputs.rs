@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 
-use logbale_archive::{Container, Recompressor};
 use logbale_examples::{Kind, log};
+use logbale_records::{Container, Recompressor};
 
 use crate::support::cli::Cli;
 use crate::support::{assert_same_tree, random_bytes};

@@ -1,7 +1,8 @@
 //! Memory and disk space that run out.
 
-use logbale_archive::{Container, Manifest};
+use logbale_archive::Manifest;
 use logbale_examples::{Kind, log};
+use logbale_records::Container;
 use rustix::process::Signal;
 
 use crate::inputs::compress;

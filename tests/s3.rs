@@ -61,7 +61,7 @@ async fn gcs_is_reached_with_its_own_keys_and_deletes_one_key_a_request() {
 #[test]
 fn i6_content_encoding_does_not_change_what_is_read() {
     let ((server, cli), text) = (start(), log(Kind::Access, 1, 5000));
-    server.bucket.put("in/page", compress(logbale_archive::Container::Gzip, &text));
+    server.bucket.put("in/page", compress(logbale_records::Container::Gzip, &text));
     server.bucket.0.lock().objects.get_mut("in/page").unwrap().content_encoding = Some("gzip".into());
     assert_eq!(cli.ok("compress s3://logs/in --json").json()["objects_decoded"], 1);
     assert_eq!(cli.ok("cat s3://logs/in/page").stdout.as_bytes(), text);

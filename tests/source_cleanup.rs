@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::sync::atomic::Ordering;
 
-use logbale_archive::Container;
+use logbale_records::Container;
 use logbale_task_io::SourceCleanup;
 use rustix::process::Signal;
 

@@ -1,5 +1,8 @@
 //! Made-up logs from a seed, for trying logbale and for its tests. No published figure rests on them.
 
+#[cfg(feature = "strategies")]
+pub mod strategies;
+
 use std::io::{self, Write};
 use std::path::Path;
 

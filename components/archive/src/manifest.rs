@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use logbale_records::Container;
 use logbale_task_io::{DatasetName, Location, ObjectMeta, StoreRef};
 use serde::{Deserialize, Serialize};
 
 use crate::block::MAX_BLOCK_LEN;
-use crate::{Block, Container, Damage, PackedBlock, Unknown, table};
+use crate::{Block, Damage, PackedBlock, Unknown, table};
 
 const MAGIC: [u8; 4] = *b"BALE";
 const VERSION: u16 = 1;

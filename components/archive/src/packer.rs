@@ -2,11 +2,10 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use logbale_task_io::ObjectMeta;
-
-use crate::events::{Times, continues};
-use crate::level::{Effort, LARGE_BLOCK_LEN, level_for};
 use crate::{Entry, Hasher, Header, PackedBlock, Source, Start};
+use logbale_codec::{LARGE_BLOCK_LEN, block_len, level_for};
+use logbale_records::{TimeReader, Times, continues};
+use logbale_task_io::ObjectMeta;
 
 /// An unfinished object stays out of blocks until it is this long, so that it can be taken back.
 const HELD_BACK: u64 = 4 << 20;
@@ -40,7 +39,8 @@ impl PlainBlock {
     pub fn pack(&self, header: &Header) -> PackedBlock {
         let (mut times, mut start) = (Times { unknown: self.start >= Start::MidRecord, ..Times::default() }, 0);
         for &(end, modified_ns) in &self.parts {
-            times.add(&self.bytes[start..end], header, modified_ns, start == 0 && self.start != Start::Object);
+            let reader = TimeReader { key: header.timestamp_key.as_deref(), modified_ns };
+            times.add(&self.bytes[start..end], &reader, header.unstructured, start == 0 && self.start != Start::Object);
             start = end;
         }
         let mut packed = PackedBlock::new(
@@ -97,7 +97,7 @@ impl Packer {
     /// A packer whose blocks come out even if the content has about `estimated_len` bytes.
     /// None is made much longer than `max_block_len`, which is at least 2 MiB.
     pub fn new(estimated_len: u64, level: u8, max_block_len: usize) -> Self {
-        let block_len = even_len(estimated_len, Effort::of(level).block_len.min(max_block_len));
+        let block_len = even_len(estimated_len, block_len(level).min(max_block_len));
         Self {
             estimated_len,
             block_len,

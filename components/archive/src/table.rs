@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
+use logbale_records::Container;
 use logbale_task_io::{Key, ObjectMeta};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 
-use crate::{Container, Entry, Hash, Source};
+use crate::{Entry, Hash, Source};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 const NO_CONTAINER: &str = "plain";

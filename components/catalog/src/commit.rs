@@ -1,7 +1,7 @@
 //! A task's commit, and its notes about objects.
 
-use logbale_archive::events::Times;
 use logbale_archive::{Entry, Hash, Manifest};
+use logbale_records::Times;
 use logbale_task_io::{ArchiveName, JobId, Location, Message, ObjectId, TaskId, TaskInput, TaskOutput};
 
 use crate::sql::{BATCH, Row, Sql, sql, storable};

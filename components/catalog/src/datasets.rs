@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use logbale_archive::events::Times;
+use logbale_records::Times;
 use logbale_task_io::DatasetName;
 
 use crate::sql::{BATCH, Row, sql};

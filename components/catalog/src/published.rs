@@ -1,7 +1,7 @@
 //! Reads what is published: archives, and the objects in them.
 
 use logbale_archive::Hash;
-use logbale_archive::events::Times;
+use logbale_records::Times;
 use logbale_task_io::{DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
 
 use crate::sql::{BATCH, Row, Sql, sql};

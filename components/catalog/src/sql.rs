@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use logbale_archive::events::Times;
+use logbale_records::Times;
 use logbale_task_io::{
     ArchiveName, AttemptKey, DatasetName, JobId, Key, Location, Message, ObjectId, ObjectMeta, RunnerJobId, SourceId,
     StoreRef,

@@ -1,7 +1,7 @@
 //! Cuts a job's objects into tasks. The catalog gives them with like names together.
 
-use logbale_archive::estimate_decoded_size;
 use logbale_catalog::JobObject;
+use logbale_records::estimate_decoded_size;
 use logbale_task_io::{ExecutionPolicy, Message, PlannedTask, TaskInput, TaskObject};
 
 /// Bounds the memory of a task's input, its manifest and its commit.

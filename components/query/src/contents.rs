@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use logbale_archive::{Damage, Hasher, Recompressor};
+use logbale_archive::{Damage, Hasher};
+use logbale_records::Recompressor;
 use logbale_runtime::{Cores, blocking};
 
 use crate::reader::OpenArchive;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt};
-use logbale_archive::{Block, Damage, Manifest, Sieve};
+use logbale_archive::{Block, Damage, Manifest};
 use logbale_catalog::Archive;
+use logbale_codec::BlockFilter;
 use logbale_runtime::{Cores, blocking, joined};
 use logbale_store::Store;
 use logbale_task_io::{Location, StoreRef};
@@ -153,7 +154,7 @@ impl OpenArchive {
     pub async fn decode_block_if(
         &self,
         index: usize,
-        wanted: impl Fn(&Sieve) -> bool + Send + 'static,
+        wanted: impl Fn(&BlockFilter) -> bool + Send + 'static,
     ) -> Result<Option<Bytes>> {
         Ok(self.with_block(index, move |block, stored| block.decode_if(stored, &wanted)).await?.map(Bytes::from))
     }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use logbale_archive::{Entry, Hash, Hasher, Recompressor};
+use logbale_archive::{Entry, Hash, Hasher};
+use logbale_records::Recompressor;
 use logbale_runtime::Cores;
 use logbale_store::{Store, Upload};
 use logbale_task_io::{Location, ObjectMeta};

@@ -1,10 +1,10 @@
 //! Jobs, datasets, objects and sources as JSON, for the API and for the command line's `--json`.
 
 use jiff::Timestamp;
-use logbale_archive::events::Times;
 use logbale_catalog::{
     ArchivedObject, Dataset, DeletionRecord, Failure, Job, JobObject, JobStatus, Note, Source, Totals, Waiting,
 };
+use logbale_records::Times;
 use logbale_store::Stores;
 use logbale_task_io::{Location, StoreRef};
 use serde::Serialize;

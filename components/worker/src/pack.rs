@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use logbale_archive::{Container, Entry, Hasher, Header, PackedBlock, Packer, PlainBlock, Source};
+use logbale_archive::{Entry, Hasher, Header, PackedBlock, Packer, PlainBlock, Source};
+use logbale_records::Container;
 use logbale_runtime::joined;
 use logbale_task_io::TaskInput;
 use tokio::runtime::Handle;

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use futures::TryStreamExt;
-use logbale_archive::events::Times;
 use logbale_catalog::{Dataset, MAX_FIELDS};
 use logbale_query::Scope;
+use logbale_records::Times;
 use logbale_server::views::{DatasetView, Sizes};
 use logbale_task_io::{DatasetName, Key};
 use serde_json::json;

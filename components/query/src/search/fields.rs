@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use logbale_archive::events::{Scanner, json};
 use logbale_catalog::{Field, MAX_FIELDS};
+use logbale_records::{Scanner, json};
 use logbale_task_io::DatasetName;
 
 use super::{Demands, Need, Reader, Source, Text, Window};

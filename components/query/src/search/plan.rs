@@ -1,7 +1,7 @@
 //! Chooses an archive's blocks for a scan, from its manifest.
 
 use logbale_archive::Start;
-use logbale_archive::events::Times;
+use logbale_records::Times;
 
 use super::{Demands, Window};
 use crate::reader::OpenArchive;
@@ -26,13 +26,13 @@ impl Demands {
         for index in (1..in_window.len()).rev() {
             in_window[index - 1] |= in_window[index] && self.is_joined(archive, index);
         }
-        let may_sieve =
+        let may_filter =
             |index| !self.need.is_nothing() && !self.is_joined(archive, index) && !self.is_joined(archive, index + 1);
         archive
             .blocks_holding(ordinals)
             .into_iter()
             .filter(|&index| in_window[index])
-            .map(|index| (index, may_sieve(index)))
+            .map(|index| (index, may_filter(index)))
             .collect()
     }
 

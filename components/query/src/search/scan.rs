@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use logbale_archive::{Sieve, Start};
+use logbale_archive::Start;
 use logbale_catalog::Archive;
+use logbale_codec::BlockFilter;
 use logbale_runtime::blocking;
 use logbale_task_io::{DatasetName, Location};
 
@@ -108,11 +109,12 @@ impl Query {
             .try_buffered(ARCHIVES_AHEAD);
         let fetches = targets.map_ok(move |target: Arc<Target>| {
             let (blocks, demands) = (demands.blocks(&target.archive, &target.ordinals, window), demands.clone());
-            stream::iter(blocks).map(move |(index, may_sieve)| {
+            stream::iter(blocks).map(move |(index, may_filter)| {
                 let (target, demands) = (target.clone(), demands.clone());
                 Ok::<_, Error>(spawned(async move {
-                    let wanted = move |sieve: &Sieve| demands.need.is_met(&|string| sieve.may_hold(string.needle()));
-                    let bytes = if may_sieve {
+                    let wanted =
+                        move |filter: &BlockFilter| demands.need.is_met(&|string| filter.may_hold(string.needle()));
+                    let bytes = if may_filter {
                         target.archive.decode_block_if(index, wanted).await
                     } else {
                         target.archive.decode_block(index).await.map(Some)

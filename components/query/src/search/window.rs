@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Span, Timestamp, ZonedDateTime};
-use logbale_archive::events::{EventTime, Record, Scanner, TimeReader, Times};
+use logbale_records::{EventTime, Record, Scanner, TimeReader, Times};
 use logbale_task_io::DatasetName;
 
 use super::Source;

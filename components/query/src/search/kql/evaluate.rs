@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use logbale_archive::events::json;
+use logbale_records::json;
 
 use super::{Expression, FieldPath, Number, Step, Test};
 

@@ -1,24 +1,12 @@
-//! The codecs that turn one block's bytes into fewer, and back.
+//! The codecs that a block can be stored in, by id.
 
-mod columns;
-mod entropy;
-mod layout;
-mod model;
-mod render;
-mod sieve;
-mod split;
-mod token;
-mod value;
-mod words;
-
-use columns::Opened;
-use entropy::{Adaptive, Coder, Decoder, Mixing};
-pub use render::Sink;
-pub use sieve::Sieve;
+use crate::columns::{self, Opened};
+use crate::entropy::{Adaptive, Coder, Decoder, Mixing};
+use crate::filter::BlockFilter;
+use crate::render::Sink;
 
 use crate::level::Effort;
 
-// Codec ids.
 pub const STORED: u8 = 0;
 pub const ZSTD: u8 = 1;
 pub const LOG: u8 = 2;
@@ -39,7 +27,7 @@ pub fn encode(codec: u8, plain: &[u8], effort: &Effort) -> Option<Vec<u8>> {
 }
 
 /// Says, from a block's dictionaries, whether the rest of it is needed.
-pub type Wanted<'a> = Option<&'a dyn Fn(&Sieve) -> bool>;
+pub type Wanted<'a> = Option<&'a dyn Fn(&BlockFilter) -> bool>;
 
 /// Gives a block's `len` bytes to `sink`, in parts, or none if they are not `wanted`.
 /// `None` means damage, or that the sink refused.
@@ -61,5 +49,5 @@ fn decode_log<'a, C: Coder<Range = Decoder<'a>>>(
     sink: Sink<'_>,
 ) -> Option<()> {
     let opened = Opened::new::<C>(stored, len)?;
-    if wanted.is_none_or(|wanted| wanted(&opened.sieve())) { opened.decode::<C>(sink) } else { Some(()) }
+    if wanted.is_none_or(|wanted| wanted(&opened.filter())) { opened.decode::<C>(sink) } else { Some(()) }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::json::{Unclosed, container_end, skip_space, value_end};
+use crate::json::{Unclosed, container_end, skip_space, value_end};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 /// Enough to hold `{"Records": [{` with any likely spacing.

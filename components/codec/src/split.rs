@@ -4,9 +4,9 @@ use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
 
-use super::layout::{ColumnId, Item, LINE_END, Layout, MAX_SITES, PieceId, START, SiteId, Span};
-use super::token::{self, Token};
-use super::value::{Value, WORD};
+use crate::layout::{ColumnId, Item, LINE_END, Layout, MAX_SITES, PieceId, START, SiteId, Span};
+use crate::token::{self, Token};
+use crate::value::{Value, WORD};
 
 /// After this many new pieces have followed a site, JSON strings there become values.
 const VARIED_SITE: u32 = 24;
@@ -265,7 +265,7 @@ impl Splitter<'_> {
 fn field_at(block: &[u8], start: usize) -> Token {
     let len = token::field_end(block, start) - start;
     let field = &block[start..start + len];
-    match super::value::parse(&block[start..]) {
+    match crate::value::parse(&block[start..]) {
         Some((value, number_len)) if number_len == len => Token::Number(value, len),
         _ if len > 16 && block.get(start + len) != Some(&b'\t') && field.contains(&b' ') => Token::Word(0),
         _ => Token::Word(len),

@@ -1,14 +1,14 @@
 //! The log codec: split a block into items, then code its pieces, its words and its items.
 
-use super::entropy::{Coder, Decoder, Encoder};
-use super::layout::{Item, Layout};
-use super::model::{Model, Runs};
-use super::render::{Sink, render};
-use super::sieve::Sieve;
-use super::value::{HEX, IPV4};
-use super::words::Words;
-use super::{split, words};
+use crate::entropy::{Coder, Decoder, Encoder};
+use crate::filter::BlockFilter;
+use crate::layout::{Item, Layout};
 use crate::level::Effort;
+use crate::model::{Model, Runs};
+use crate::render::{Sink, render};
+use crate::value::{HEX, IPV4};
+use crate::words::Words;
+use crate::{split, words};
 
 fn max_items(len: usize) -> usize {
     len / 4 + 4096
@@ -91,8 +91,8 @@ impl<'a> Opened<'a> {
         Some(Self { layout, words, trusted, has_hex, item_count, len, rest: input })
     }
 
-    pub fn sieve(&self) -> Sieve {
-        Sieve::new(&self.layout, &self.words, self.has_hex)
+    pub fn filter(&self) -> BlockFilter {
+        BlockFilter::new(&self.layout, &self.words, self.has_hex)
     }
 
     pub fn decode<C: Coder<Range = Decoder<'a>>>(mut self, sink: Sink<'_>) -> Option<()> {

@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use super::value::{self, Value};
+use crate::value::{self, Value};
 
 /// What stands at the start of a value.
 pub enum Token {

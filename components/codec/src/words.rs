@@ -1,8 +1,8 @@
 //! The dictionary of words. Each word is a shape, which is text, and the numbers cut out of it.
 
-use super::entropy::{Coder, Context, Range, bit_length, combine};
-use super::layout::{SLACK, Span};
-use super::value::{self, DECIMAL, PADDED, Value};
+use crate::entropy::{Coder, Context, Range, bit_length, combine};
+use crate::layout::{SLACK, Span};
+use crate::value::{self, DECIMAL, PADDED, Value};
 
 // Marks in a shape. All but the first are followed by one byte.
 const INTEGER: u8 = 1;

@@ -1,9 +1,9 @@
 //! Codes the value at a site.
 
 use super::{Model, SiteState, likeness};
-use crate::codec::entropy::{Coder, Context, combine};
-use crate::codec::layout::{ColumnId, SiteId};
-use crate::codec::value::{self, Form, Value, WORD};
+use crate::entropy::{Coder, Context, combine};
+use crate::layout::{ColumnId, SiteId};
+use crate::value::{self, Form, Value, WORD};
 
 // Ways to give a value. The first five repeat a candidate.
 pub const SITE: u32 = 0;
@@ -31,10 +31,10 @@ const SET_PARTNER: u32 = 15;
 const VALUE_OP: u32 = 30;
 const OPERAND: u32 = 31;
 
-/// The circumstances of a habit that is not one of repeating a candidate.
+/// The circumstances of a predictor that is not one of repeating a candidate.
 const NOT_REPEATING: u8 = 28;
 
-/// How to code a value that no habit gives.
+/// How to code a value that no predictor gives.
 #[derive(Clone, Copy, Default)]
 pub struct Choice {
     pub op: u32,
@@ -51,11 +51,11 @@ fn operand(site: SiteId, op: u32) -> Context {
 impl<C: Coder> Model<'_, C> {
     #[inline(always)]
     pub(super) fn code_value(&mut self, site: SiteId, wanted: Value, tracked: Value) -> Option<Value> {
-        let SiteState { last, column, partner, value_habit: habit, .. } = self.sites[site as usize];
-        if habit.trust < self.trusted {
+        let SiteState { last, column, partner, value_predictor: predictor, .. } = self.sites[site as usize];
+        if predictor.trust < self.trusted {
             return self.code_doubtful_value(site, wanted, false);
         }
-        let guess = match u32::from(habit.favourite) {
+        let guess = match u32::from(predictor.favourite) {
             SITE => last,
             TRACK => tracked,
             LEAD => self.align_lead(self.at, column).map_or(tracked, |at| self.items[at as usize].value()),
@@ -63,24 +63,24 @@ impl<C: Coder> Model<'_, C> {
             PARTNER => self.columns[partner as usize].last,
             op => return self.code_value_as_usual(site, wanted, op),
         };
-        let circumstances = 8 + (habit.favourite << 2 | u8::from(guess == tracked) << 1 | u8::from(guess == last));
-        if !self.runs.holds::<C>(habit.kind(circumstances), wanted == guess) {
+        let circumstances = 8 + (predictor.favourite << 2 | u8::from(guess == tracked) << 1 | u8::from(guess == last));
+        if !self.runs.holds::<C>(predictor.kind(circumstances), wanted == guess) {
             return self.code_doubtful_value(site, wanted, true);
         }
         let (state, column) = (&mut self.sites[site as usize], &mut self.columns[column as usize]);
-        state.value_habit.held();
+        state.value_predictor.held();
         (state.last, column.last, column.last_at) = (guess, guess, self.at);
         Some(guess)
     }
 
-    /// Codes a value at a site whose habit is a new word, or a difference in the same form.
+    /// Codes a value at a site whose predictor is a new word, or a difference in the same form.
     #[inline(never)]
     fn code_value_as_usual(&mut self, site: SiteId, wanted: Value, op: u32) -> Option<Value> {
-        let SiteState { last, column, value_habit: habit, .. } = self.sites[site as usize];
+        let SiteState { last, column, value_predictor: predictor, .. } = self.sites[site as usize];
         let base = if op == NEW_WORD { 0 } else { self.base(site, (op - DIFFERENCE) as usize, last.form, last) };
         let difference = wanted.number.wrapping_sub(base) as i64;
         let suits = C::ENCODES && self.suits(site, op, wanted, difference);
-        if !self.runs.holds::<C>(habit.kind(NOT_REPEATING + u8::from(op == NEW_WORD)), suits) {
+        if !self.runs.holds::<C>(predictor.kind(NOT_REPEATING + u8::from(op == NEW_WORD)), suits) {
             return self.code_doubtful_value(site, wanted, true);
         }
         let value = if op == NEW_WORD {
@@ -89,12 +89,12 @@ impl<C: Coder> Model<'_, C> {
             self.hint_value(site, self.tracked().value(), last);
             self.code_difference(site, op, base, difference, last.form)
         };
-        self.sites[site as usize].value_habit.held();
+        self.sites[site as usize].value_predictor.held();
         self.settle(site, column, value, op)
     }
 
     #[inline(never)]
-    fn code_doubtful_value(&mut self, site: SiteId, wanted: Value, habit_broke: bool) -> Option<Value> {
+    fn code_doubtful_value(&mut self, site: SiteId, wanted: Value, mispredicted: bool) -> Option<Value> {
         let SiteState { last, last_at, column, .. } = self.sites[site as usize];
         let tracked = self.tracked().value();
         let lead = self.align_lead(self.at, column);
@@ -102,7 +102,7 @@ impl<C: Coder> Model<'_, C> {
         let candidates = [last, tracked, led, self.columns[column as usize].last];
 
         let choice = if C::ENCODES { self.choose(site, wanted, &candidates) } else { Choice::default() };
-        let detail = likeness(&candidates) | self.last_op << 6 | u32::from(habit_broke) << 10;
+        let detail = likeness(&candidates) | self.last_op << 6 | u32::from(mispredicted) << 10;
         self.hint_value(site, tracked, led);
         let prefixed = choice.partner != 0 || (choice.op >= DIFFERENCE && wanted.form != last.form);
         let first = if !prefixed {
@@ -147,12 +147,12 @@ impl<C: Coder> Model<'_, C> {
         if seen_at != 0 && (value != led || lead.is_none()) {
             self.lead_to(seen_at);
         }
-        let habit = &mut self.sites[site as usize].value_habit;
-        let favourite = u32::from(habit.favourite);
+        let predictor = &mut self.sites[site as usize].value_predictor;
+        let favourite = u32::from(predictor.favourite);
         if favourite == op || candidates.get(favourite as usize) == Some(&value) {
-            habit.held();
+            predictor.held();
         } else {
-            habit.failed(Some(op).filter(|&op| {
+            predictor.failed(Some(op).filter(|&op| {
                 op <= PARTNER || op == NEW_WORD || (op > NEW_WORD && op < LED_DIFFERENCE && form != WORD)
             }));
         }
@@ -216,7 +216,10 @@ impl<C: Coder> Model<'_, C> {
                 combine(site, led.digest()),
                 combine(column, tracked.digest()),
                 combine(site, recent),
-                combine(site, u32::from(state.value_habit.favourite) << 8 | u32::from(state.value_habit.trust.min(6))),
+                combine(
+                    site,
+                    u32::from(state.value_predictor.favourite) << 8 | u32::from(state.value_predictor.trust.min(6)),
+                ),
             ]
         });
     }

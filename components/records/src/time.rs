@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Scanner, json, spelling};
-use crate::Header;
+use crate::{Scanner, json, spelling};
 
 /// Tried, in any letter case, when no key is named. The first in a record that holds a time is taken.
 const COMMON_KEYS: [&str; 16] = [
@@ -110,10 +109,8 @@ pub struct Times {
 
 impl Times {
     /// Adds `content`, which is part of one object and is its start unless it is `continued`.
-    pub(crate) fn add(&mut self, content: &[u8], header: &Header, modified_ns: i64, continued: bool) {
-        let (mut scanner, reader) =
-            (Scanner::new(header.unstructured), TimeReader { key: header.timestamp_key.as_deref(), modified_ns });
-        let mut first = true;
+    pub fn add(&mut self, content: &[u8], reader: &TimeReader<'_>, unstructured: bool, continued: bool) {
+        let (mut scanner, mut first) = (Scanner::new(unstructured), true);
         while let Some(record) = scanner.next(content, false) {
             match reader.of(&content[record.range], record.is_json) {
                 Some(time) => self.include(Self {

@@ -5,13 +5,13 @@
 //! the last surprising value was seen before.
 
 mod choose;
-mod habit;
 mod pieces;
+mod predictor;
 mod values;
 
 use self::choose::Chooser;
-use self::habit::Habit;
-pub use self::habit::Runs;
+use self::predictor::Predictor;
+pub use self::predictor::Runs;
 use super::entropy::Coder;
 use super::layout::{ColumnId, Item, LINE_END, Layout, MAX_SITES, PieceId, START, SiteId};
 use super::value::Value;
@@ -27,8 +27,8 @@ struct SiteState {
     column: ColumnId,
     /// The site that followed last.
     next: SiteId,
-    next_habit: Habit,
-    value_habit: Habit,
+    next_predictor: Predictor,
+    value_predictor: Predictor,
     /// The site that followed before [`next`](Self::next) did.
     earlier_next: SiteId,
     /// The piece that came when this site was last wrongly expected.
@@ -56,7 +56,7 @@ struct ColumnState {
 pub struct Model<'a, C> {
     coder: C,
     runs: Runs,
-    /// The trust at which a habit is taken for granted.
+    /// The trust at which a predictor is taken for granted.
     trusted: u8,
     layout: &'a mut Layout,
     /// An encoder's items are all there. A decoder's are filled in as they are read.
@@ -81,7 +81,7 @@ pub struct Model<'a, C> {
     last_piece_op: u32,
     /// Where the track last failed to foresee a site.
     off_track_at: u32,
-    /// Where a habit of what comes next last broke.
+    /// Where a predictor of what comes next last broke.
     broke_at: u32,
     chooser: Chooser,
 }
@@ -158,7 +158,7 @@ impl<'a, C: Coder> Model<'a, C> {
             column: site.column,
             next: column.next,
             last,
-            next_habit: Habit { favourite: pieces::TRACK as u8, trust: 0 },
+            next_predictor: Predictor { favourite: pieces::TRACK as u8, trust: 0 },
             ..Default::default()
         });
         if C::ENCODES {

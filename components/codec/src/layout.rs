@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::value::{Form, Value};
+use crate::value::{Form, Value};
 
 pub type PieceId = u32;
 pub type SiteId = u32;
@@ -50,7 +50,7 @@ impl Item {
         (self.site_and_form & !Self::UNUSUAL) >> 8
     }
 
-    /// This item, marked by the model as one that broke a habit.
+    /// This item, marked by the model as one that broke a predictor.
     #[inline]
     pub fn marked(self, unusual: bool) -> Self {
         Self { site_and_form: self.site_and_form | if unusual { Self::UNUSUAL } else { 0 }, ..self }

@@ -32,7 +32,7 @@ pub fn estimate_decoded_size(key: &[u8], size: u64) -> u64 {
 }
 
 impl Container {
-    pub(crate) const ALL: [Self; 4] = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz];
+    pub const ALL: [Self; 4] = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -1,6 +1,6 @@
-//! The short cut. A site that has settled into a habit is taken to keep it, and only the breaks are coded.
+//! The short cut. A site that has a trusted predictor is taken to follow it, and only the breaks are coded.
 
-use crate::codec::entropy::{Coder, Context};
+use crate::entropy::{Coder, Context};
 
 /// How many kinds of occasion there are, each with its own lengths of runs.
 const KINDS: usize = 256;
@@ -12,7 +12,7 @@ const RUN: u32 = 11;
 
 /// Which way of coding a site favours, and how well that has done.
 #[derive(Clone, Copy, Default)]
-pub struct Habit {
+pub struct Predictor {
     pub favourite: u8,
     /// Rises by one each time that the favourite holds, and falls to an eighth when it does not.
     pub trust: u8,
@@ -38,7 +38,7 @@ static GRADES: [u8; 256] = {
     grades
 };
 
-impl Habit {
+impl Predictor {
     #[inline(always)]
     pub fn held(&mut self) {
         self.trust = self.trust.saturating_add(1);
@@ -53,14 +53,14 @@ impl Habit {
         self.trust >>= 3;
     }
 
-    /// The kind of occasion that this habit makes in `circumstances`, a number below 32.
+    /// The kind of occasion that this predictor makes in `circumstances`, a number below 32.
     #[inline(always)]
     pub fn kind(self, circumstances: u8) -> u8 {
         circumstances << 3 | GRADES[usize::from(self.trust)]
     }
 }
 
-/// For each kind of occasion: how often a habit holds before each time that one breaks.
+/// For each kind of occasion: how often a predictor holds before each time that one breaks.
 pub struct Runs {
     /// An encoder counts up to a break, and a decoder down.
     counts: [u32; KINDS],
@@ -73,7 +73,7 @@ impl Runs {
         Self { counts: [0; _], lengths: std::array::from_fn(|_| Vec::new()) }
     }
 
-    /// Codes whether a habit `holds`.
+    /// Codes whether a predictor `holds`.
     #[inline(always)]
     pub fn holds<C: Coder>(&mut self, kind: u8, holds: bool) -> bool {
         let count = &mut self.counts[usize::from(kind)];

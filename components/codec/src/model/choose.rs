@@ -2,9 +2,9 @@
 
 use super::Model;
 use super::values::{BASES, Choice, DIFFERENCE, EARLIER, ELSEWHERE, NEW_WORD, PARTNER};
-use crate::codec::entropy::{Coder, bit_length};
-use crate::codec::layout::{ColumnId, LINE_END, PieceId, SiteId};
-use crate::codec::value::{Value, WORD};
+use crate::entropy::{Coder, bit_length};
+use crate::layout::{ColumnId, LINE_END, PieceId, SiteId};
+use crate::value::{Value, WORD};
 
 /// Costs are running means of bit lengths, in this many parts of a bit.
 const BIT: i32 = 16;
@@ -13,11 +13,11 @@ const PARTNER_REACH: u32 = 24;
 /// A site's first misses are all reviewed.
 const YOUTH: u32 = 24;
 
-/// A habit of differences is broken off for a value that keeps repeating, for a look at the other
+/// A predictor of differences is broken off for a value that keeps repeating, for a look at the other
 /// ways every so often, and for a difference this many bits longer than usual.
 const MAX_REPEATS: u8 = 3;
-const HABIT_REVIEW: u32 = 64;
-const HABIT_SLACK: i32 = 5;
+const PREDICTOR_REVIEW: u32 = 64;
+const PREDICTOR_SLACK: i32 = 5;
 /// Another base is tried for a difference this many bits longer than usual.
 const BASE_SLACK: i32 = 7;
 
@@ -90,7 +90,7 @@ impl Chooser {
 type Copy = Option<(i32, Choice)>;
 
 impl<C: Coder> Model<'_, C> {
-    /// Whether `op`, the site's habit, is a good enough way to code `wanted`.
+    /// Whether `op`, the site's predictor, is a good enough way to code `wanted`.
     #[inline(always)]
     pub(super) fn suits(&mut self, site: SiteId, op: u32, wanted: Value, difference: i64) -> bool {
         if op == NEW_WORD {
@@ -103,8 +103,8 @@ impl<C: Coder> Model<'_, C> {
         wanted.form == last.form
             && wanted.form != WORD
             && costs.repeats < MAX_REPEATS
-            && !costs.misses.is_multiple_of(HABIT_REVIEW)
-            && bit_length(difference) as i32 <= usual + HABIT_SLACK
+            && !costs.misses.is_multiple_of(PREDICTOR_REVIEW)
+            && bit_length(difference) as i32 <= usual + PREDICTOR_SLACK
     }
 
     #[inline(always)]

@@ -1,8 +1,8 @@
 //! Codes which piece comes next.
 
 use super::{Model, likeness};
-use crate::codec::entropy::{Coder, Context, combine};
-use crate::codec::layout::{LINE_END, PieceId, SiteId};
+use crate::entropy::{Coder, Context, combine};
+use crate::layout::{LINE_END, PieceId, SiteId};
 
 // Ways to name a piece. 0 to 3 are the candidates: the site's last follower, the track's, the
 // lead's, and the site's follower before last.
@@ -37,18 +37,20 @@ impl<C: Coder> Model<'_, C> {
     pub(super) fn code_site(&mut self, previous: SiteId, wanted: SiteId) -> Option<SiteId> {
         let (tracked, unusual) = (self.tracked().site(), self.tracked().is_unusual());
         let state = &mut self.sites[previous as usize];
-        let habit = state.next_habit;
-        if habit.trust < self.trusted || unusual {
+        let predictor = state.next_predictor;
+        if predictor.trust < self.trusted || unusual {
             return self.code_doubtful_site(previous, wanted, false);
         }
-        let guess = if u32::from(habit.favourite) == TRACK { tracked } else { state.next };
-        let way = if tracked == state.next { 2 } else { habit.favourite };
-        if !self.runs.holds::<C>(habit.kind(way << 1 | u8::from(self.at - self.off_track_at > STEADY)), wanted == guess)
+        let guess = if u32::from(predictor.favourite) == TRACK { tracked } else { state.next };
+        let way = if tracked == state.next { 2 } else { predictor.favourite };
+        if !self
+            .runs
+            .holds::<C>(predictor.kind(way << 1 | u8::from(self.at - self.off_track_at > STEADY)), wanted == guess)
         {
             self.broke_at = self.at;
             return self.code_doubtful_site(previous, wanted, true);
         }
-        state.next_habit.held();
+        state.next_predictor.held();
         if guess != state.next {
             (state.next, state.earlier_next) = (guess, state.next);
         } else if guess != tracked {
@@ -58,7 +60,7 @@ impl<C: Coder> Model<'_, C> {
     }
 
     #[inline(never)]
-    fn code_doubtful_site(&mut self, previous: SiteId, wanted: SiteId, habit_broke: bool) -> Option<SiteId> {
+    fn code_doubtful_site(&mut self, previous: SiteId, wanted: SiteId, mispredicted: bool) -> Option<SiteId> {
         let state = self.sites[previous as usize];
         let tracked = self.tracked().site();
         let lead = self.align_lead(self.at - 1, state.column).map(|at| at + 1).filter(|&at| at < self.at);
@@ -87,7 +89,7 @@ impl<C: Coder> Model<'_, C> {
         }
         let detail = likeness(&candidates)
             | if self.last_piece_op == NEARBY { 6 } else { self.last_piece_op.min(5) } << 6
-            | u32::from(habit_broke) << 9
+            | u32::from(mispredicted) << 9
             | u32::from(state.earlier_next == 0) << 10
             | u32::from(self.tracked().is_unusual()) << 11;
         let (items, at) = (&*self.items, self.at as usize);
@@ -95,7 +97,7 @@ impl<C: Coder> Model<'_, C> {
             let earlier = |back: usize| items[at.saturating_sub(back)];
             let path = |len| (1..=len).fold(0, |hash, back| combine(hash, earlier(back).site()));
             let [next, tracked, led, _] = candidates;
-            let steadiness = (self.at - self.off_track_at).ilog2() << 8 | u32::from(state.next_habit.trust.min(16));
+            let steadiness = (self.at - self.off_track_at).ilog2() << 8 | u32::from(state.next_predictor.trust.min(16));
             [
                 combine(path(2), next),
                 combine(path(6), next),
@@ -128,10 +130,10 @@ impl<C: Coder> Model<'_, C> {
         }
         self.columns[state.column as usize].next = site;
         let state = &mut self.sites[previous as usize];
-        if piece == candidates[usize::from(state.next_habit.favourite & 1)] {
-            state.next_habit.held();
+        if piece == candidates[usize::from(state.next_predictor.favourite & 1)] {
+            state.next_predictor.held();
         } else {
-            state.next_habit.failed((op <= TRACK).then_some(op));
+            state.next_predictor.failed((op <= TRACK).then_some(op));
         }
         if site != state.next {
             (state.next, state.earlier_next) = (site, state.next);

@@ -1,8 +1,8 @@
 //! Turns items back into a block's bytes.
 
-use super::layout::{Item, LINE_END, Layout, SLACK, Span};
-use super::value::{self, Spelling, Value, WORD};
-use super::words::Words;
+use crate::layout::{Item, LINE_END, Layout, SLACK, Span};
+use crate::value::{self, Spelling, Value, WORD};
+use crate::words::Words;
 
 /// Takes a block's bytes, in parts. `None` stops the decoding.
 pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Option<()>;

@@ -4,14 +4,14 @@
 //! string can occur only if some such sequence spells it. Numbers are not in the dictionaries, so
 //! whatever looks like part of one is taken to be there. Letter case is ignored.
 
-use super::layout::{Layout, VALUE_MARK};
-use super::value::MONTHS;
-use super::words::Words;
+use crate::layout::{Layout, VALUE_MARK};
+use crate::value::MONTHS;
+use crate::words::Words;
 
 /// Of a longer string, this much is looked for. Each place in it is a bit.
 const MAX_LEN: usize = 63;
 
-pub struct Sieve {
+pub struct BlockFilter {
     /// Each of these ends in a line feed or a [`VALUE_MARK`].
     pieces: Vec<u8>,
     /// Each of these ends in a line feed.
@@ -76,7 +76,7 @@ fn units(text: &[u8], also_ended_by: u8) -> impl Iterator<Item = &[u8]> {
         .scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
 }
 
-impl Sieve {
+impl BlockFilter {
     pub(super) fn new(layout: &Layout, words: &Words, has_hex: bool) -> Self {
         Self { pieces: layout.pieces_text().to_ascii_lowercase(), words: words.text.to_ascii_lowercase(), has_hex }
     }
