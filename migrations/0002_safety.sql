@@ -47,6 +47,7 @@ ALTER TABLE source_objects ADD COLUMN seen_ms <int> NOT NULL DEFAULT 0;
 ALTER TABLE sources DROP COLUMN job_error;
 ALTER TABLE sources DROP COLUMN job_failed_ms;
 
+ALTER TABLE jobs ADD COLUMN kind <name> NOT NULL DEFAULT 'compression';
 -- The one machine that can run the job, if there is one, and a hash of the names of its stores.
 ALTER TABLE jobs ADD COLUMN machine <name>;
 ALTER TABLE jobs ADD COLUMN lane <int> NOT NULL DEFAULT 0;
@@ -57,6 +58,9 @@ ALTER TABLE jobs ADD COLUMN is_stalled <int> NOT NULL DEFAULT 0;
 CREATE INDEX job_objects_by_object ON job_objects (object_id);
 CREATE INDEX job_notes_by_object ON job_notes (object_id);
 
+-- A runner works from the plan itself, and drops a task's input once the task is done.
+DROP TABLE IF EXISTS runner_tasks;
+ALTER TABLE tasks ADD COLUMN failures <int> NOT NULL DEFAULT 0;
 -- The process that is running the task, and how many have died while they were.
-ALTER TABLE runner_tasks ADD COLUMN runner <name>;
-ALTER TABLE runner_tasks ADD COLUMN deaths <int> NOT NULL DEFAULT 0;
+ALTER TABLE tasks ADD COLUMN runner <name>;
+ALTER TABLE tasks ADD COLUMN deaths <int> NOT NULL DEFAULT 0;

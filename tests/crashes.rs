@@ -103,8 +103,8 @@ kills! {
     j1_killed_before_staging: "INSERT ON archives", "jobs WHERE status = 'running'";
     j1_killed_before_publishing: "UPDATE ON archives", "archives";
     j1_killed_before_marking: "UPDATE ON archives WHEN NEW.state = 'marked'", "archives WHERE state = 'published'";
-    j1_killed_before_the_runner_hears_of_a_commit: "DELETE ON runner_tasks", "archives WHERE state = 'marked'";
-    j1_killed_before_the_runner_job_ends: "UPDATE ON runner_jobs", "runner_jobs WHERE NOT EXISTS (SELECT 1 FROM runner_tasks)";
+    j1_killed_before_the_runner_hears_of_a_commit: "DELETE ON task_inputs", "archives WHERE state = 'marked'";
+    j1_killed_before_the_runner_job_ends: "UPDATE ON runner_jobs", "runner_jobs WHERE NOT EXISTS (SELECT 1 FROM task_inputs)";
     j1_killed_before_the_attempt_ends: "DELETE ON tasks", "runner_jobs WHERE state = 'completed'";
     j1_killed_before_the_job_ends: "UPDATE OF finished_ms ON jobs", "jobs WHERE status = 'running' AND attempt_key IS NULL";
 }

@@ -109,7 +109,7 @@ async fn finishes_a_migration_that_was_cut_short(url: &str) {
     let mut cli = Cli::new();
     cli.database = Some(create_database(url).await);
     cli.ok("datasets list");
-    cli.backdoor().await.run("DROP TABLE _sqlx_migrations, runner_tasks, deletions").await;
+    cli.backdoor().await.run("DROP TABLE _sqlx_migrations, runner_jobs, deletions").await;
     cli.write("logs/x", "x");
     cli.ok("compress logs");
 }

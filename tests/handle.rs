@@ -1,13 +1,12 @@
-//! The job handle, against a mocked runner.
+//! The job handle, with a real catalog and real tasks under a mocked runner.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use logbale_catalog::{Job, JobStatus, TaskResult};
-use logbale_coordinator::{Error, JobHandle, JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
+use logbale_coordinator::{JobHandle, JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
 use logbale_task_io::{
     AttemptKey, ConfigError, InputConfig, JobConfig, JobId, Message, RunnerJobId, Selection, TaskInput,
 };
@@ -211,33 +210,6 @@ async fn a_persist_that_has_applied_already_cancels_nothing() {
 }
 
 #[tokio::test]
-async fn a_failed_status_write_does_not_hide_the_first_error() {
-    let (scene, mut runner) = (Scene::new().await, MockRunner::new());
-    scene.rig.backdoor().await.refuse_job_update("NEW.status = 'failed'", "second error").await;
-    runner.expect_submit().once().returning(|_, _| reply(Err(RunnerError::Refused("first error".into()))));
-    let error = scene.handle(runner).await.run().await.unwrap_err();
-    assert!(matches!(error, Error::Runner(RunnerError::Refused(cause)) if cause == "first error"));
-    assert_eq!(scene.job().await.status, JobStatus::Pending);
-}
-
-#[tokio::test]
-async fn a_runner_that_does_not_answer_fails_no_job_and_sees_one_key() {
-    let (scene, mut runner) = (Scene::new().await, MockRunner::new());
-    let (keys, waits, accept, finish) =
-        (Arc::<Mutex<Vec<_>>>::default(), AtomicU32::new(0), scene.accept(), scene.finish());
-    let (silence, seen) = (|| RunnerError::Unavailable("timed out".into()), keys.clone());
-    runner.expect_submit().times(20).returning(move |key, tasks| {
-        seen.lock().push(key);
-        if seen.lock().len() < 20 { reply(Err(silence())) } else { accept(key, tasks) }
-    });
-    runner.expect_run_to_completion().times(20).returning(move |id| {
-        if waits.fetch_add(1, Ordering::SeqCst) < 19 { reply(Err(silence())) } else { finish(id) }
-    });
-    assert_eq!(scene.handle(runner).await.run().await.unwrap().status, JobStatus::Succeeded);
-    assert!(keys.lock().windows(2).all(|pair| pair[0] == pair[1]));
-}
-
-#[tokio::test]
 async fn the_outcome_comes_from_the_rows_and_not_from_the_runner() {
     for (count, said, status, failed) in [
         (1, RunnerOutcome::Completed, JobStatus::Failed, 3),
@@ -261,15 +233,6 @@ async fn a_lost_or_cancelled_runner_job_starts_a_new_attempt_over_what_remains()
         assert_eq!(scene.tasks.lock().iter().map(|task| task.objects.len()).collect::<Vec<_>>(), [1]);
         scene.rig.assert_all_archived_once().await;
     }
-}
-
-#[tokio::test]
-async fn a_runner_that_loses_every_attempt_fails_the_job() {
-    let (scene, mut runner) = (Scene::new().await, MockRunner::new());
-    runner.expect_submit().returning(scene.accept());
-    runner.expect_run_to_completion().returning(|_| reply(Ok(RunnerOutcome::Lost)));
-    assert!(matches!(scene.handle(runner).await.run().await, Err(Error::KeepsLosingJob(_))));
-    assert_eq!(scene.job().await.status, JobStatus::Failed);
 }
 
 #[tokio::test]

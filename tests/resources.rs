@@ -50,7 +50,7 @@ async fn j20_a_task_that_keeps_killing_its_process_fails_alone() {
     service.daemon.running.take().unwrap().wait().exited(0);
     for deaths in 0..5 {
         service.daemon.restart();
-        let running = format!("runner_tasks WHERE runner IS NOT NULL AND deaths = {deaths}");
+        let running = format!("tasks WHERE runner IS NOT NULL AND deaths = {deaths}");
         until("the task runs", async || backdoor.count(&running).await == 1).await;
     }
     service.daemon.restart();

@@ -207,10 +207,10 @@ async fn d13_a_writer_who_comes_during_the_delete_gets_the_file_back() {
     cli.write("logs/x", "first\n");
     cli.ok("compress logs --delete-sources");
     cli.backdoor().await.run("UPDATE tombstones SET due_ms = 0").await;
-    let delay = "-f -o trace -e trace=renameat,unlinkat -e inject=renameat,unlinkat:delay_enter=2000000:when=1";
+    let delay = "-f -o trace -e trace=renameat2 -e inject=renameat2:delay_enter=2000000:when=2";
     let cleaning = Running::of(cli.program("/usr/bin/strace").args(delay.split(' ')).args([BINARY, "clean"]));
     until("it is about to go", async || {
-        std::fs::read_to_string(cli.path("trace")).is_ok_and(|trace| trace.contains("\"x\""))
+        std::fs::read_to_string(cli.path("trace")).is_ok_and(|trace| trace.matches("\"x\"").count() > 1)
     })
     .await;
     std::fs::File::options().append(true).open(cli.path("logs/x")).unwrap().write_all(b"second\n").unwrap();

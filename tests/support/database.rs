@@ -70,7 +70,6 @@ impl Backdoor {
         for from in [
             "tasks",
             "task_inputs",
-            "runner_tasks",
             "tombstones",
             "spent_sources",
             "runner_jobs WHERE state = 'open'",

@@ -3,43 +3,18 @@
 use logbale_task_io::{AttemptKey, DatasetName, JobId, Message, PlannedTask, RunnerJobId};
 
 use crate::objects::read_job_object;
-use crate::sql::{Row, sql, storable};
+use crate::sql::{BATCH, Row, sql, storable};
 use crate::transaction::{Named, Tx};
-use crate::{Catalog, Job, JobObject, JobStatus, Position, Result};
+use crate::{Catalog, Claimed, Job, JobStatus, Persist, Position, Result, Settlement};
 
 /// How many of a job's objects one transaction claims.
 const CLAIM_PAGE: usize = 20_000;
 /// Task inputs run to megabytes.
 const PLAN_PAGE: usize = 4;
+/// MariaDB refuses a statement of over 16 MiB.
+const STATEMENT_BYTES: usize = 4 << 20;
 
 const IN_ATTEMPT: &str = "id = ? AND attempt_key = ? AND status IN ('pending', 'running')";
-
-/// The objects that one page gave a job to archive.
-pub struct Claimed {
-    pub objects: Vec<JobObject>,
-    /// Where the next page starts, if there is one.
-    pub next: Option<Position>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Persist {
-    /// The catalog holds the id, by this call or an earlier one.
-    Held,
-    /// The job has ended, or has another attempt.
-    Refused,
-}
-
-/// Where a job stands between attempts.
-#[derive(Debug)]
-pub enum Settlement {
-    Finished(Box<Job>),
-    /// Some objects are free to claim.
-    Unclaimed,
-    /// What remains is claimed by this other job.
-    WaitingFor(JobId),
-    /// More objects may be added.
-    Listing,
-}
 
 pub(crate) fn read_planned_task(row: &mut Row) -> Result<PlannedTask> {
     Ok(PlannedTask { index: row.count()? as u32, policy: row.message()?, input: row.get()? })
@@ -112,13 +87,10 @@ impl Catalog {
             if tx.number(sql!("SELECT 1 FROM jobs WHERE").and(IN_ATTEMPT, row![id, key])).await?.is_none() {
                 return Ok(());
             }
-            for task in tasks {
-                tx.run(sql!("<insert unless present> INTO tasks (attempt_key, task_index) VALUES (?, ?)", key, task.index)).await?;
-                let insert = "<insert unless present> INTO task_inputs (attempt_key, task_index, policy, input) VALUES (?, ?, ?, ?)";
-                tx.run(sql!(insert, key, task.index, task.policy.to_msgpack(), task.input.clone())).await?;
-            }
+            tx.add_tasks(&key.to_string(), tasks).await?;
             if let Some(bytes) = sealed_bytes {
-                let seal = "UPDATE jobs SET plan_sealed = 1, source_bytes_planned = source_bytes_settled + ? WHERE id = ?";
+                let seal =
+                    "UPDATE jobs SET plan_sealed = 1, source_bytes_planned = source_bytes_settled + ? WHERE id = ?";
                 tx.run(sql!(seal, bytes, id)).await?;
             }
             tx.commit(())
@@ -238,6 +210,21 @@ impl Tx {
         self.job(job.id).await
     }
 
+    /// Adds to the plan `key` those of `tasks` that it lacks.
+    pub async fn add_tasks(&mut self, key: &str, tasks: &[PlannedTask]) -> Result<()> {
+        let largest = tasks.iter().map(|task| task.input.len()).max().unwrap_or(0);
+        for batch in tasks.chunks((STATEMENT_BYTES / largest.max(1)).clamp(1, BATCH)) {
+            let rows = batch.iter().map(|task| row![key, task.index]);
+            self.run(sql!("<insert unless present> INTO tasks (attempt_key, task_index)").values(rows)).await?;
+            let rows = batch.iter().map(|task| row![key, task.index, task.policy.to_msgpack(), task.input.clone()]);
+            self.run(
+                sql!("<insert unless present> INTO task_inputs (attempt_key, task_index, policy, input)").values(rows),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
     /// Frees the job's claims, and forgets its tasks.
     pub async fn drop_plan(&mut self, job: &Job) -> Result<()> {
         if let Some(attempt) = &job.attempt {
@@ -246,12 +233,5 @@ impl Tx {
             self.run(sql!("DELETE FROM task_inputs WHERE attempt_key = ?", attempt.key)).await?;
         }
         Ok(())
-    }
-}
-
-impl Job {
-    /// Whether the job is unfinished and `key` is its attempt.
-    pub fn is_in_attempt(&self, key: AttemptKey) -> bool {
-        !self.status.is_terminal() && self.attempt.as_ref().is_some_and(|attempt| attempt.key == key)
     }
 }

@@ -1,33 +1,16 @@
 //! Jobs: making them and reading them.
 
-use logbale_task_io::{AttemptKey, JobConfig, JobId, Message, RunnerJobId, SourceId, StoreRef};
-use serde::Serialize;
+use logbale_task_io::{JobConfig, JobId, Message, SourceId, StoreRef};
 
 use crate::sql::{Row, Sql, sql};
 use crate::transaction::{Named, Tx};
 use crate::waiting::{BLOCKED_LANES, lane_of};
-use crate::{Catalog, Error, ListedObject, Owner, Result};
-
-named_enum! {
-    #[derive(utoipa::ToSchema)]
-    JobStatus {
-        Pending = "pending",
-        Running = "running",
-        Succeeded = "succeeded",
-        Failed = "failed",
-        Killed = "killed",
-    }
-}
-
-impl JobStatus {
-    pub fn is_terminal(self) -> bool {
-        !matches!(self, Self::Pending | Self::Running)
-    }
-}
+use crate::{Attempt, Catalog, Error, Job, JobKind, JobStatus, ListedObject, Owner, Result, Totals};
 
 /// A job that is about to be made.
 #[derive(Clone, Debug)]
 pub struct NewJob {
+    pub kind: JobKind,
     pub config: JobConfig,
     /// A second job with this key is the first. It is refused unless its digest is the same too.
     pub request_key: String,
@@ -43,60 +26,22 @@ pub struct NewJob {
 impl NewJob {
     pub fn new(config: JobConfig) -> Self {
         let (request_key, request_digest) = (uuid::Uuid::new_v4().to_string(), String::new());
-        Self { config, request_key, request_digest, source: None, retry_of: None, objects: Vec::new(), listed: false }
+        Self {
+            kind: JobKind::Compression,
+            config,
+            request_key,
+            request_digest,
+            source: None,
+            retry_of: None,
+            objects: Vec::new(),
+            listed: false,
+        }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attempt {
-    pub key: AttemptKey,
-    /// Whether its plan is complete. Only then may a runner have seen it.
-    pub sealed: bool,
-    pub runner_job: Option<RunnerJobId>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
-pub struct Totals {
-    pub objects_archived: u64,
-    /// Those that the dataset already had. It is counted when the job ends.
-    pub objects_skipped: u64,
-    /// Those that were left out because their archives have expired. The dataset has no copy of them.
-    pub objects_expired: u64,
-    pub objects_failed: u64,
-    /// Archived objects that were compressed, and are held by their content.
-    pub objects_decoded: u64,
-    pub source_bytes_planned: u64,
-    pub source_bytes_settled: u64,
-    pub uncompressed_bytes: u64,
-    pub compressed_bytes: u64,
-    pub sources_deleted: u64,
-    /// Sources that were to be deleted, and are kept because they are compressed.
-    pub sources_compressed: u64,
-}
-
-#[derive(Clone, Debug)]
-pub struct Job {
-    pub id: JobId,
-    pub config: JobConfig,
-    pub source: Option<SourceId>,
-    pub retry_of: Option<JobId>,
-    pub status: JobStatus,
-    /// Why it failed.
-    pub message: Option<String>,
-    pub owner: Option<Owner>,
-    /// Whether all of its objects are in the catalog.
-    pub listed: bool,
-    pub attempt: Option<Attempt>,
-    pub totals: Totals,
-    pub created_ms: i64,
-    pub finished_ms: Option<i64>,
-    /// What holds it up, if it is known that something does.
-    pub waiting_for: Option<String>,
 }
 
 fn select_jobs() -> Sql {
     sql!(
-        "SELECT id, config, source_id, retry_of, status, message, NULLIF(owner, ''), listed,
+        "SELECT id, kind, config, source_id, retry_of, status, message, NULLIF(owner, ''), listed,
             attempt_key, plan_sealed, runner_job_id, objects_archived,
             objects_skipped, objects_expired, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
             uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, created_ms, finished_ms,
@@ -109,6 +54,7 @@ fn select_jobs() -> Sql {
 fn read_job(row: &mut Row) -> Result<Job> {
     Ok(Job {
         id: JobId(row.get()?),
+        kind: row.parse()?,
         config: row.message()?,
         source: row.get::<Option<i64>>()?.map(SourceId),
         retry_of: row.get::<Option<i64>>()?.map(JobId),
@@ -227,10 +173,11 @@ impl Tx {
         }
         let id = JobId(self.next_id("SELECT MAX(id) FROM jobs").await?);
         self.run(sql!(
-            "INSERT INTO jobs (id, request_key, request_digest, config, dataset, source_id, retry_of, status, owner, listed, machine, lane, created_ms)
-            VALUES (?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, <now>)",
+            "INSERT INTO jobs (id, kind, request_key, request_digest, config, dataset, source_id, retry_of, status, owner, listed, machine, lane, created_ms)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, <now>)",
             id,
-            new.request_key.as_str(),
+            <&str>::from(new.kind),
+new.request_key.as_str(),
             new.request_digest.as_str(),
             new.config.to_msgpack(),
             new.config.dataset.as_str(),

@@ -16,6 +16,7 @@ mod dialect;
 mod ending;
 mod error;
 mod history;
+mod job_store;
 mod jobs;
 mod machines;
 mod migrate;
@@ -37,16 +38,16 @@ mod transaction;
 mod waiting;
 
 pub use archives::UnsettledArchive;
-pub use attempts::{Claimed, Persist, Settlement};
 pub use census::Census;
 pub use commit::{ArchiveContents, Commit, Note, Placed, TaskResult, TaskState};
 pub use connection::Catalog;
 pub use datasets::{Dataset, Field, MAX_FIELDS};
 pub use error::{Error, Result};
-pub use jobs::{Attempt, Job, JobStatus, NewJob, Totals};
-pub use objects::{JobObject, ListedObject, Position};
-pub use owner::Owner;
-pub use ownership::OwnJob;
+pub use jobs::NewJob;
+pub use logbale_coordinator::{
+    Attempt, Claimed, Job, JobKind, JobObject, JobStatus, OwnJob, Owner, Persist, Position, Settlement, Totals, Wait,
+};
+pub use objects::ListedObject;
 pub use published::{Archive, ArchivedObject, Growth};
 pub use repair::{Adoption, FoundArchive, UNKNOWN_CATALOG};
 pub use reserve::Reserve;
@@ -56,4 +57,3 @@ pub use source_backlog::{Failure, Waiting};
 pub use sources::Source;
 pub use spent::SpentGroup;
 pub use tombstones::{Backlog, DeletionRecord, Queue, Tombstone, TombstoneKind};
-pub use waiting::Wait;

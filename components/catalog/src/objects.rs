@@ -7,7 +7,7 @@ use logbale_task_io::{JobId, Key, ObjectId, ObjectMeta, StoreRef};
 use crate::machines::Claim;
 use crate::sql::{BATCH, Row, sql};
 use crate::transaction::{Named, Tx};
-use crate::{Catalog, Note, Result};
+use crate::{Catalog, JobObject, Note, Position, Result};
 
 /// A sort key is a hash of the object's kind of name, above this many bits of its id.
 const ID_BITS: u32 = 39;
@@ -18,18 +18,6 @@ pub struct ListedObject {
     pub meta: ObjectMeta,
     /// Set if it is known already that the object cannot be archived.
     pub failure: Option<String>,
-}
-
-/// A place in the order of a job's objects. The default is before the first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Position(pub(crate) i64);
-
-#[derive(Clone, Debug)]
-pub struct JobObject {
-    pub position: Position,
-    pub id: ObjectId,
-    pub store: StoreRef,
-    pub meta: ObjectMeta,
 }
 
 pub(crate) fn read_job_object(row: &mut Row) -> Result<JobObject> {

@@ -7,7 +7,6 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,27 +16,11 @@ use uuid::Uuid;
 
 use crate::connection::Shared;
 use crate::sql::{Arg, Row, Sql, sql};
-use crate::{Catalog, Result};
+use crate::{Catalog, Owner, Result};
 
 /// A file this new may be one whose owner has yet to lock it.
 const NEWBORN: Duration = Duration::from_secs(60);
 const RENEWALS_PER_LEASE: u32 = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner(Uuid);
-
-impl Owner {
-    /// It is never alive.
-    pub const NOBODY: Self = Self(Uuid::nil());
-}
-
-impl FromStr for Owner {
-    type Err = uuid::Error;
-
-    fn from_str(text: &str) -> std::result::Result<Self, uuid::Error> {
-        text.parse().map(Self)
-    }
-}
 
 impl From<Owner> for Arg {
     fn from(owner: Owner) -> Self {
@@ -170,7 +153,7 @@ impl Catalog {
         };
         for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
             let age = entry.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-            if let Some(Ok(owner)) = entry.file_name().to_str().map(Owner::from_str)
+            if let Some(Ok(owner)) = entry.file_name().to_str().map(str::parse)
                 && age.is_some_and(|age| age > NEWBORN)
                 && !self.is_alive(owner).await?
             {

@@ -4,18 +4,9 @@ use logbale_task_io::JobId;
 
 use crate::sql::{Row, Sql, sql};
 use crate::waiting::BLOCKED_LANES;
-use crate::{Catalog, Job, Owner, Result};
+use crate::{Catalog, Job, OwnJob, Owner, Result};
 
 const FREE: &str = "UPDATE jobs SET owner = '', waiting_for = NULL, is_stalled = 0 WHERE owner = ?";
-
-/// One of this process's jobs.
-#[derive(Clone, Copy, Debug)]
-pub struct OwnJob {
-    pub id: JobId,
-    pub has_attempt: bool,
-    /// Whether it waits for a store.
-    pub is_stalled: bool,
-}
 
 /// Leaves out the jobs over another machine's files, unless there are no `names` for this one.
 fn on_machine(sql: Sql, names: &[String]) -> Sql {

@@ -1,16 +1,13 @@
-//! What a runner keeps across a restart.
+//! What a runner keeps across a restart. Its job has the name of an attempt, and that attempt's plan as its tasks.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use logbale_task_io::{Message, PlannedTask, RunnerJobId};
+use logbale_task_io::{AttemptKey, PlannedTask, RunnerJobId};
 
 use crate::attempts::read_planned_task;
-use crate::sql::{BATCH, Row, sql, storable};
+use crate::sql::{Row, sql, storable};
 use crate::{Catalog, Error, Result};
-
-/// MariaDB refuses a statement of over 16 MiB.
-const STATEMENT_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RunnerState {
@@ -54,21 +51,18 @@ impl Catalog {
         Ok(self.read(|| sql!("SELECT state, message FROM runner_jobs WHERE id = ?", id), read).await?.pop())
     }
 
+    /// Whether some job's attempt `key` has its whole plan here.
+    pub async fn has_sealed_plan(&self, key: AttemptKey) -> Result<bool> {
+        Ok(self.number(|| sql!("SELECT 1 FROM jobs WHERE attempt_key = ? AND plan_sealed = 1", key)).await?.is_some())
+    }
+
     /// Adds tasks to a job that is not yet registered. The `last` ones register it.
     pub async fn add_runner_tasks(&self, id: &RunnerJobId, tasks: &[PlannedTask], last: bool) -> Result<()> {
         self.transact(|mut tx| async {
             if tx.number(sql!("SELECT 1 FROM runner_jobs WHERE id = ?", id)).await?.is_some() {
                 return Ok(());
             }
-            let largest = tasks.iter().map(|task| task.input.len()).max().unwrap_or(0);
-            for batch in tasks.chunks((STATEMENT_BYTES / largest.max(1)).clamp(1, BATCH)) {
-                let rows = batch.iter().map(|task| row![id, task.index, task.policy.to_msgpack(), task.input.clone()]);
-                tx.run(
-                    sql!("<insert unless present> INTO runner_tasks (runner_job_id, task_index, policy, input)")
-                        .values(rows),
-                )
-                .await?;
-            }
+            tx.add_tasks(&id.0, tasks).await?;
             if last {
                 tx.run(sql!("INSERT INTO runner_jobs (id, state) VALUES (?, 'open')", id)).await?;
             }
@@ -79,8 +73,9 @@ impl Catalog {
 
     /// The first unfinished task from the index `first` on.
     pub async fn next_runner_task(&self, id: &RunnerJobId, first: u32) -> Result<Option<RunnerTask>> {
-        let select = "SELECT task_index, policy, input, failures, deaths, runner FROM runner_tasks
-            WHERE runner_job_id = ? AND task_index >= ? ORDER BY task_index LIMIT 1";
+        let select = "SELECT i.task_index, i.policy, i.input, t.failures, t.deaths, t.runner
+            FROM task_inputs i JOIN tasks t ON t.attempt_key = i.attempt_key AND t.task_index = i.task_index
+            WHERE i.attempt_key = ? AND i.task_index >= ? ORDER BY i.task_index LIMIT 1";
         let read = |row: &mut Row| {
             let (task, failures, deaths) = (read_planned_task(row)?, row.count()? as u32, row.count()? as u32);
             let has_died = row.optional()?.is_some_and(|runner| !self.is_own(runner));
@@ -91,7 +86,7 @@ impl Catalog {
 
     /// The indexes from the first unfinished task to the last, if there is any.
     pub async fn runner_task_range(&self, id: &RunnerJobId) -> Result<Option<Range<u32>>> {
-        let select = || sql!("SELECT MIN(task_index), MAX(task_index) FROM runner_tasks WHERE runner_job_id = ?", id);
+        let select = || sql!("SELECT MIN(task_index), MAX(task_index) FROM task_inputs WHERE attempt_key = ?", id);
         let bounds = self.read(select, |row| Ok(row.get::<Option<i64>>()?.zip(row.get::<Option<i64>>()?))).await?;
         Ok(bounds.into_iter().flatten().next().map(|(first, last)| first as u32..last as u32 + 1))
     }
@@ -100,13 +95,12 @@ impl Catalog {
     pub async fn take_up_runner_task(&self, id: &RunnerJobId, index: u32, deaths: u32) -> Result<()> {
         let own = self.enlist().await?;
         self.shared.has_run_tasks.store(true, Ordering::Relaxed);
-        let take_up = "UPDATE runner_tasks SET runner = ?, deaths = ? WHERE runner_job_id = ? AND task_index = ?";
+        let take_up = "UPDATE tasks SET runner = ?, deaths = ? WHERE attempt_key = ? AND task_index = ?";
         self.write(|| sql!(take_up, own, deaths, id, index)).await.map(drop)
     }
 
     pub async fn put_down_runner_task(&self, id: &RunnerJobId, index: u32) -> Result<()> {
-        let put_down =
-            "UPDATE runner_tasks SET runner = NULL WHERE runner_job_id = ? AND task_index = ? AND runner = ?";
+        let put_down = "UPDATE tasks SET runner = NULL WHERE attempt_key = ? AND task_index = ? AND runner = ?";
         let own = self.enlist().await?;
         self.write(|| sql!(put_down, id, index, own)).await.map(drop)
     }
@@ -116,14 +110,13 @@ impl Catalog {
         if self.shared.has_run_tasks.load(Ordering::Relaxed)
             && let Ok(own) = self.enlist().await
         {
-            let _ = self.write(|| sql!("UPDATE runner_tasks SET runner = NULL WHERE runner = ?", own)).await;
+            let _ = self.write(|| sql!("UPDATE tasks SET runner = NULL WHERE runner = ?", own)).await;
         }
     }
 
     pub async fn set_runner_task_failures(&self, id: &RunnerJobId, index: u32, failures: u32) -> Result<()> {
         self.transact(|mut tx| async {
-            let set =
-                "UPDATE runner_tasks SET failures = ? WHERE runner_job_id = ? AND task_index = ? AND failures < ?";
+            let set = "UPDATE tasks SET failures = ? WHERE attempt_key = ? AND task_index = ? AND failures < ?";
             let retries = tx.run(sql!(set, failures, id, index, failures)).await?;
             tx.run(sql!("UPDATE counters SET task_retries = task_retries + ?", retries)).await?;
             tx.commit(())
@@ -132,7 +125,7 @@ impl Catalog {
     }
 
     pub async fn finish_runner_task(&self, id: &RunnerJobId, index: u32) -> Result<()> {
-        self.write(|| sql!("DELETE FROM runner_tasks WHERE runner_job_id = ? AND task_index = ?", id, index))
+        self.write(|| sql!("DELETE FROM task_inputs WHERE attempt_key = ? AND task_index = ?", id, index))
             .await
             .map(drop)
     }
@@ -154,7 +147,10 @@ impl Catalog {
                     id
                 ))
                 .await?;
-            tx.run(sql!("DELETE FROM runner_tasks WHERE runner_job_id = ?", id)).await?;
+            tx.run(sql!("DELETE FROM task_inputs WHERE attempt_key = ?", id)).await?;
+// An attempt's own rows go when it ends.
+let forget = "DELETE FROM tasks WHERE attempt_key = ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.attempt_key = ?)";
+tx.run(sql!(forget, id, id)).await?;
             tx.commit(ended == 1)
         })
         .await

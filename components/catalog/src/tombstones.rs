@@ -10,15 +10,21 @@ use crate::sql::{Row, Sql, sql};
 use crate::transaction::Tx;
 use crate::{Catalog, Result};
 
-named_enum! {
-    /// What a tombstone is for. They drain in this order.
-    TombstoneKind {
-        /// An archive that was never published, or half of one.
-        Leftover = "leftover",
-        Source = "source",
-        /// An expired archive's marker. Once that is gone, the tombstone is the archive's.
-        Marker = "marker",
-        Archive = "archive",
+/// What a tombstone is for. They drain in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum TombstoneKind {
+    /// An archive that was never published, or half of one.
+    Leftover,
+    Source,
+    /// An expired archive's marker. Once that is gone, the tombstone is the archive's.
+    Marker,
+    Archive,
+}
+
+impl TombstoneKind {
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 

@@ -1,21 +1,14 @@
 //! What jobs wait for. Jobs with the same stores share a lane, and a lane whose stores are away is passed over.
 
-use logbale_task_io::{AttemptKey, JobConfig, JobId, Key, Location, StoreRef};
+use logbale_task_io::{AttemptKey, JobConfig, JobId, Key, Location};
 
 use crate::sql::{Sql, sql, storable};
-use crate::{Catalog, Result};
+use crate::{Catalog, Result, Wait};
 
 /// The lanes in which so many jobs wait for a store, or for each other, that it is not worth starting more, with what for.
 /// One or two may only wait for an object of their own.
 pub(crate) const BLOCKED_LANES: &str = "(SELECT lane, MIN(waiting_for) AS waiting_for FROM jobs
     WHERE owner > '' AND is_stalled > 0 GROUP BY lane HAVING COUNT(*) >= 8 AND MIN(is_stalled) = 1 OR COUNT(*) >= 256) blocked";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Wait {
-    Store(StoreRef),
-    /// For the objects that another job has claimed.
-    Job(JobId),
-}
 
 pub(crate) fn lane_of(config: &JobConfig) -> u32 {
     let sources = config.selection().into_iter().flat_map(|selection| &selection.sources);

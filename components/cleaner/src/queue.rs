@@ -1,6 +1,6 @@
 //! Drains a store's tombstones, a batch at a time. Each batch's outcome is recorded as soon as it is known.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -61,7 +61,7 @@ impl Cleaner {
             }
         };
         kinds.extend(kinds.contains(&TombstoneKind::Marker).then_some(TombstoneKind::Archive));
-        for &kind in TombstoneKind::ALL.iter().filter(|kind| kinds.contains(kind)) {
+        for kind in BTreeSet::from_iter(kinds) {
             self.drain_queue(&Queue { store: store.clone(), kind }, &drain, report).await?;
         }
         Ok(())

@@ -5,8 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use logbale_catalog::{Catalog, Job, OwnJob};
-use logbale_task_io::JobId;
+use logbale_task_io::{ConfigError, JobId};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
@@ -14,13 +13,16 @@ use tracing::Instrument;
 
 use crate::watch::wait_until;
 use crate::withdraw::withdraw;
-use crate::{JobHandle, JobSubmitter, Result, RunnerOptions, wait_for_end};
+use crate::{
+    CompressionPlanner, Job, JobHandle, JobKind, JobQueue, JobStore, JobSubmitter, OwnJob, Planner, Result,
+    RunnerOptions, wait_for_end,
+};
 
 /// Adds the objects of a job that is not yet listed, and marks it listed or fails it.
 pub type Lister = Arc<dyn Fn(JobId) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Coordinator<S> {
-    catalog: Catalog,
+    store: Arc<dyn JobQueue>,
     submitter: Arc<S>,
     options: Arc<RunnerOptions>,
     lister: Option<Lister>,
@@ -29,9 +31,9 @@ pub struct Coordinator<S> {
 
 impl<S> Clone for Coordinator<S> {
     fn clone(&self) -> Self {
-        let Self { catalog, submitter, options, lister, machine } = self;
+        let Self { store, submitter, options, lister, machine } = self;
         Self {
-            catalog: catalog.clone(),
+            store: store.clone(),
             submitter: submitter.clone(),
             options: options.clone(),
             lister: lister.clone(),
@@ -56,8 +58,8 @@ impl Active {
 }
 
 impl<S: JobSubmitter> Coordinator<S> {
-    pub fn new(catalog: Catalog, submitter: Arc<S>, options: Arc<RunnerOptions>) -> Self {
-        Self { catalog, submitter, options, lister: None, machine: Arc::default() }
+    pub fn new(store: impl JobQueue, submitter: Arc<S>, options: Arc<RunnerOptions>) -> Self {
+        Self { store: Arc::new(store), submitter, options, lister: None, machine: Arc::default() }
     }
 
     /// Without a lister, a job that is not listed waits for whoever made it to list it.
@@ -72,39 +74,50 @@ impl<S: JobSubmitter> Coordinator<S> {
 
     /// Sees one job to its end. While another living process owns it, this only waits.
     pub async fn run_job(&self, id: JobId) -> Result<Job> {
-        let is_taken = |job: &Job| job.owner.is_some_and(|owner| !self.catalog.is_own(owner));
+        let is_taken = |job: &Job| job.owner.is_some_and(|owner| !self.store.is_own(owner));
         loop {
-            if self.catalog.adopt_if_abandoned(id).await? {
+            if self.store.adopt_if_abandoned(id).await? {
                 // A process that misses its lease loses its jobs, and two planners would undo each other's work.
                 tokio::select! {
                     ended = self.run_owned(id) => return ended,
-                    taken = wait_until(&self.catalog, id, self.options.poll, is_taken), if self.catalog.is_on_server() => drop(taken?),
+                    taken = wait_until(&*self.store, id, self.options.poll, is_taken), if self.store.has_leases() => drop(taken?),
                 }
             }
-            let job = wait_for_end(&self.catalog, id, self.options.poll).await?;
+            let job = wait_for_end(&*self.store, id, self.options.poll).await?;
             if job.status.is_terminal() {
                 return Ok(job);
             }
         }
     }
 
+    fn job_store(&self) -> Arc<dyn JobStore> {
+        self.store.clone()
+    }
+
+    fn planner(&self, job: &Job) -> std::result::Result<Box<dyn Planner>, ConfigError> {
+        Ok(match job.kind {
+            JobKind::Compression => Box::new(CompressionPlanner::new(self.store.clone(), &job.config)?),
+        })
+    }
+
     async fn run_owned(&self, id: JobId) -> Result<Job> {
-        let job = self.catalog.job(id).await?;
-        let handle =
-            match JobHandle::new(self.catalog.clone(), self.submitter.clone(), self.options.clone(), id, &job.config) {
-                Ok(handle) => handle,
-                Err(invalid) => {
-                    self.catalog.fail_if_unfinished(id, &invalid.to_string()).await?;
-                    return Err(invalid.into());
-                }
-            };
+        let job = self.store.job(id).await?;
+        let handle = match self.planner(&job) {
+            Ok(planner) => {
+                JobHandle::with_planner(self.job_store(), self.submitter.clone(), self.options.clone(), id, planner)
+            }
+            Err(invalid) => {
+                self.store.fail_if_unfinished(id, &invalid.to_string()).await?;
+                return Err(invalid.into());
+            }
+        };
         let list = async {
             let mut listed = job.listed;
             // A lister may fail to record that it failed, as when the catalog's disk is full.
             while let Some(lister) = self.lister.as_ref().filter(|_| !listed) {
                 lister(id).await;
                 tokio::time::sleep(self.options.poll.longest).await;
-                listed = self.catalog.job(id).await.is_ok_and(|job| job.listed || job.status.is_terminal());
+                listed = self.store.job(id).await.is_ok_and(|job| job.listed || job.status.is_terminal());
             }
             std::future::pending().await
         };
@@ -128,12 +141,12 @@ impl<S: JobSubmitter> Coordinator<S> {
         let mut active = Active::default();
         let outcome = shutdown.run_until_cancelled(self.dispatch(max_jobs, &mut active)).await;
         active.tasks.shutdown().await;
-        self.catalog.disown_all().await?;
+        self.store.disown_all().await?;
         outcome.unwrap_or(Ok(()))
     }
 
     async fn dispatch(&self, max_jobs: NonZeroUsize, active: &mut Active) -> Result<()> {
-        let (mut changes, mut sweeps) = (self.catalog.changes(None), tokio::time::interval(self.options.poll.longest));
+        let (mut changes, mut sweeps) = (self.store.changes(None), tokio::time::interval(self.options.poll.longest));
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let has_room = active.room(max_jobs) > 0;
@@ -146,7 +159,7 @@ impl<S: JobSubmitter> Coordinator<S> {
             while active.tasks.try_join_next().is_some() {}
             active.jobs.retain(|_, task| !task.is_finished());
             changes.mark_unchanged();
-            for id in self.catalog.adopt_free_jobs(active.room(max_jobs), &self.machine).await? {
+            for id in self.store.adopt_free_jobs(active.room(max_jobs), &self.machine).await? {
                 self.start(id, active);
             }
         }
@@ -154,11 +167,11 @@ impl<S: JobSubmitter> Coordinator<S> {
 
     /// Recovers the jobs of the dead, and drops those that were taken from this process while it seemed to be.
     async fn take_stock(&self, max_jobs: NonZeroUsize, active: &mut Active) -> Result<()> {
-        let own = self.catalog.recover_jobs(&self.machine).await?;
+        let own = self.store.recover_jobs(&self.machine).await?;
         let ids: HashSet<_> = own.iter().map(|job| job.id).collect();
         active.stalled = own.iter().filter(|job| job.is_stalled).map(|job| job.id).collect();
         for (&id, task) in active.jobs.iter().filter(|(id, _)| !ids.contains(id)) {
-            if !self.catalog.job(id).await?.status.is_terminal() {
+            if !self.store.job(id).await?.status.is_terminal() {
                 task.abort();
             }
         }
@@ -190,8 +203,8 @@ impl<S: JobSubmitter> Coordinator<S> {
 
     /// Kills a job, whoever owns it, and gives its row. The kill is durable before the runner hears of it.
     pub async fn cancel(&self, id: JobId) -> Result<Job> {
-        let job = self.catalog.kill_if_unfinished(id).await?;
-        withdraw(&self.catalog, &*self.submitter, &job).await?;
+        let job = self.store.kill_if_unfinished(id).await?;
+        withdraw(&self.job_store(), &*self.submitter, &job).await?;
         Ok(job)
     }
 
@@ -201,9 +214,9 @@ impl<S: JobSubmitter> Coordinator<S> {
     }
 
     async fn withdraw_ended(&self, wanted: impl Fn(JobId) -> bool) -> Result<()> {
-        for job in self.catalog.jobs_to_withdraw().await? {
+        for job in self.store.jobs_to_withdraw().await? {
             if wanted(job.id) {
-                withdraw(&self.catalog, &*self.submitter, &job).await?;
+                withdraw(&self.job_store(), &*self.submitter, &job).await?;
             }
         }
         Ok(())

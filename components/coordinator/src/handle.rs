@@ -5,44 +5,52 @@
 
 use std::sync::Arc;
 
-use logbale_catalog::{Attempt, Catalog, Job, Persist, Position, Settlement, Wait};
-use logbale_task_io::{
-    AttemptKey, CompressionOptions, ConfigError, DatasetName, JobConfig, JobId, Location, RunnerJobId, TaskId,
-    TaskInput,
-};
+use futures::TryStreamExt;
+use logbale_task_io::{AttemptKey, ConfigError, JobConfig, JobId, RunnerJobId};
 
-use crate::partition::Partitioner;
 use crate::submitter::task_pages;
 use crate::watch::{Watcher, wait_until};
 use crate::withdraw::withdraw;
-use crate::{Error, JobSubmitter, Result, RunnerOptions, RunnerOutcome};
+use crate::{
+    Attempt, CompressionPlanner, Error, Job, JobStore, JobSubmitter, ObjectClaims, Persist, PlanPage, Planner, Result,
+    RunnerOptions, RunnerOutcome, Settlement, Wait,
+};
 
 /// A runner that drops this many attempts in a row, with nothing done in any, will drop the next too.
 const MAX_FRUITLESS_ATTEMPTS: u32 = 5;
 
 pub struct JobHandle<S> {
-    catalog: Catalog,
+    store: Arc<dyn JobStore>,
     submitter: Arc<S>,
     runner_options: Arc<RunnerOptions>,
     id: JobId,
-    dataset: DatasetName,
-    destination: Location,
-    compression: CompressionOptions,
+    planner: Box<dyn Planner>,
     fruitless_attempts: u32,
 }
 
 impl<S: JobSubmitter> JobHandle<S> {
-    /// Validates `config`, without a word to the catalog or the runner.
+    /// For a compression job. It validates `config`, without a word to the store or the runner.
     pub fn new(
-        catalog: Catalog,
+        store: impl JobStore + ObjectClaims,
         submitter: Arc<S>,
         runner_options: Arc<RunnerOptions>,
         id: JobId,
         config: &JobConfig,
     ) -> std::result::Result<Self, ConfigError> {
-        let (dataset, compression) = config.validate()?;
-        let destination = config.output.destination.clone();
-        Ok(Self { catalog, submitter, runner_options, id, dataset, destination, compression, fruitless_attempts: 0 })
+        let store = Arc::new(store);
+        let planner = CompressionPlanner::new(store.clone(), config)?;
+        Ok(Self::with_planner(store, submitter, runner_options, id, Box::new(planner)))
+    }
+
+    /// For a job of any kind.
+    pub fn with_planner(
+        store: Arc<dyn JobStore>,
+        submitter: Arc<S>,
+        runner_options: Arc<RunnerOptions>,
+        id: JobId,
+        planner: Box<dyn Planner>,
+    ) -> Self {
+        Self { store, submitter, runner_options, id, planner, fruitless_attempts: 0 }
     }
 
     /// Plans, submits and waits, and gives the ended job. A job that ends `failed` because some
@@ -55,7 +63,7 @@ impl<S: JobSubmitter> JobHandle<S> {
     /// As [`run`](Self::run), but joins `runner_job`, which was submitted before a restart.
     pub async fn recover(mut self, runner_job: RunnerJobId) -> Result<Job> {
         let outcome = async {
-            let job = self.catalog.job(self.id).await?;
+            let job = self.store.job(self.id).await?;
             if let Some(attempt) = job.attempt.as_ref().filter(|_| !job.status.is_terminal()) {
                 self.wait(&job, attempt.key, &runner_job).await?;
             }
@@ -67,7 +75,7 @@ impl<S: JobSubmitter> JobHandle<S> {
 
     async fn record_failure(&self, outcome: Result<Job>) -> Result<Job> {
         if let Err(cause) = &outcome
-            && let Err(error) = self.catalog.fail_if_unfinished(self.id, &cause.to_string()).await
+            && let Err(error) = self.store.fail_if_unfinished(self.id, &cause.to_string()).await
         {
             tracing::error!(job = %self.id, "cannot record that the job failed: {error}");
         }
@@ -75,11 +83,11 @@ impl<S: JobSubmitter> JobHandle<S> {
     }
 
     async fn drive(&mut self) -> Result<Job> {
-        let mut watcher = Watcher::new(&self.catalog, self.id, self.runner_options.poll);
+        let mut watcher = Watcher::new(&*self.store, self.id, self.runner_options.poll);
         loop {
-            let job = self.catalog.job(self.id).await?;
+            let job = self.store.job(self.id).await?;
             if job.status.is_terminal() {
-                withdraw(&self.catalog, &*self.submitter, &job).await?;
+                withdraw(&self.store, &*self.submitter, &job).await?;
                 return Ok(job);
             }
             match &job.attempt {
@@ -87,64 +95,41 @@ impl<S: JobSubmitter> JobHandle<S> {
                 Some(Attempt { key, sealed: true, .. }) => self.submit(*key).await?,
                 Some(_) => self.plan().await?,
                 None if !job.listed => watcher.pause().await,
-                None => match self.catalog.finish_if_settled(self.id).await? {
+                None => match self.store.finish_if_settled(self.id).await? {
                     Settlement::Finished(job) if job.attempt.is_none() => return Ok(*job),
                     Settlement::Finished(_) | Settlement::Listing => {}
                     Settlement::Unclaimed => self.plan().await?,
                     Settlement::WaitingFor(other) => {
-                        self.catalog.set_wait(self.id, Some(&Wait::Job(other))).await?;
+                        self.store.set_wait(self.id, Some(Wait::Job(other))).await?;
                         self.wait_for_claims_of(other).await?;
-                        self.catalog.set_wait(self.id, None).await?;
+                        self.store.set_wait(self.id, None).await?;
                     }
                 },
             }
         }
     }
 
-    /// Claims the job's free objects, and seals the plan of a new attempt over them.
+    /// Seals the plan of a new attempt over the job's free work.
     async fn plan(&self) -> Result<()> {
-        let key = AttemptKey::random();
-        self.catalog.begin_attempt_if_idle(self.id, key, &self.dataset).await?;
-        let mut partitioner = Partitioner::new(self.first_task(key), self.runner_options.policy);
-        let (mut next, mut source_bytes) = (Some(Position::default()), 0);
-        while let Some(after) = next {
-            let Some(claimed) = self.catalog.claim_objects(self.id, key, after).await? else {
-                return Ok(());
-            };
-            next = claimed.next;
-            source_bytes += claimed.objects.iter().map(|object| object.meta.size).sum::<u64>();
-            claimed.objects.into_iter().for_each(|object| partitioner.add(object));
-            if next.is_none() {
-                partitioner.close_task();
-                if partitioner.task_count() == 0 {
-                    return Ok(self.catalog.end_attempt_if_current(self.id, key, None).await?);
-                }
+        let (key, mut is_empty) = (AttemptKey::random(), true);
+        self.store.begin_attempt_if_idle(self.id, key, self.planner.dataset()).await?;
+        let mut pages = self.planner.plan(self.id, key, self.runner_options.policy);
+        while let Some(PlanPage { tasks, total_bytes }) = pages.try_next().await? {
+            is_empty &= tasks.is_empty();
+            if is_empty && total_bytes.is_some() {
+                return Ok(self.store.end_attempt_if_current(self.id, key, None).await?);
             }
-            self.catalog
-                .extend_plan_if_current(self.id, key, &partitioner.take_tasks(), next.is_none().then_some(source_bytes))
-                .await?;
+            self.store.extend_plan_if_current(self.id, key, &tasks, total_bytes).await?;
         }
         Ok(())
-    }
-
-    fn first_task(&self, attempt: AttemptKey) -> TaskInput {
-        TaskInput {
-            id: TaskId { job: self.id, attempt, index: 0 },
-            dataset: self.dataset.clone(),
-            destination: self.destination.clone(),
-            options: self.compression.clone(),
-            estimated_bytes: 0,
-            stores: Vec::new(),
-            objects: Vec::new(),
-        }
     }
 
     /// Submits the sealed plan, and persists the runner's id. Nothing starts before that is durable.
     async fn submit(&self, key: AttemptKey) -> Result<()> {
         let runner_job =
-            self.catalog.outages().outlast(|| self.submitter.submit(key, task_pages(&self.catalog, key))).await?;
-        let persisted = self.catalog.persist_runner_job_if_current(self.id, key, &runner_job).await;
-        if matches!(persisted, Ok(Persist::Held)) || self.catalog_holds(&runner_job).await {
+            self.store.outages().outlast(|| self.submitter.submit(key, task_pages(&self.store, key))).await?;
+        let persisted = self.store.persist_runner_job_if_current(self.id, key, &runner_job).await;
+        if matches!(persisted, Ok(Persist::Held)) || self.store_holds(&runner_job).await {
             return Ok(());
         }
         let cancelled = self.submitter.cancel(&runner_job).await;
@@ -153,21 +138,21 @@ impl<S: JobSubmitter> JobHandle<S> {
         }
         persisted?;
         if cancelled.is_ok() {
-            self.catalog.end_attempt_if_current(self.id, key, None).await?;
+            self.store.end_attempt_if_current(self.id, key, None).await?;
         }
         Ok(())
     }
 
-    async fn catalog_holds(&self, runner_job: &RunnerJobId) -> bool {
-        let job = self.catalog.job(self.id).await;
+    async fn store_holds(&self, runner_job: &RunnerJobId) -> bool {
+        let job = self.store.job(self.id).await;
         job.is_ok_and(|job| job.attempt.is_some_and(|attempt| attempt.runner_job.as_ref() == Some(runner_job)))
     }
 
     /// Waits until the runner job ends or its attempt does, and then ends the attempt.
     async fn wait(&mut self, before: &Job, key: AttemptKey, runner_job: &RunnerJobId) -> Result<()> {
-        let over = wait_until(&self.catalog, self.id, self.runner_options.poll, |job| !job.is_in_attempt(key));
+        let over = wait_until(&*self.store, self.id, self.runner_options.poll, |job| !job.is_in_attempt(key));
         let outcome = tokio::select! {
-            outcome = self.catalog.outages().outlast(|| self.submitter.run_to_completion(runner_job)) => outcome?,
+            outcome = self.store.outages().outlast(|| self.submitter.run_to_completion(runner_job)) => outcome?,
             job = over => return job.map(drop),
         };
         let failure = match &outcome {
@@ -175,9 +160,9 @@ impl<S: JobSubmitter> JobHandle<S> {
             RunnerOutcome::Failed(cause) => Some(cause.as_str()),
             RunnerOutcome::Cancelled | RunnerOutcome::Lost => None,
         };
-        self.catalog.end_attempt_if_current(self.id, key, failure).await?;
+        self.store.end_attempt_if_current(self.id, key, failure.map(str::to_owned)).await?;
         if failure.is_none() {
-            let after = self.catalog.job(self.id).await?;
+            let after = self.store.job(self.id).await?;
             self.fruitless_attempts = if after.totals == before.totals { self.fruitless_attempts + 1 } else { 0 };
             if self.fruitless_attempts == MAX_FRUITLESS_ATTEMPTS {
                 return Err(Error::KeepsLosingJob(MAX_FRUITLESS_ATTEMPTS));
@@ -188,18 +173,18 @@ impl<S: JobSubmitter> JobHandle<S> {
 
     /// Waits for the attempt of `other` to end. If its owner is dead, this ends it.
     async fn wait_for_claims_of(&self, other: JobId) -> Result<()> {
-        let mut watcher = Watcher::new(&self.catalog, other, self.runner_options.poll);
+        let mut watcher = Watcher::new(&*self.store, other, self.runner_options.poll);
         let key_of = |job: &Job| job.attempt.as_ref().filter(|_| !job.status.is_terminal()).map(|attempt| attempt.key);
-        let claimed_under = key_of(&self.catalog.job(other).await?);
+        let claimed_under = key_of(&self.store.job(other).await?);
         loop {
-            let holder = self.catalog.job(other).await?;
+            let holder = self.store.job(other).await?;
             if key_of(&holder).is_none_or(|key| Some(key) != claimed_under)
-                || self.catalog.job(self.id).await?.status.is_terminal()
+                || self.store.job(self.id).await?.status.is_terminal()
             {
                 return Ok(());
             }
-            if self.catalog.is_abandoned(&holder).await? {
-                withdraw(&self.catalog, &*self.submitter, &holder).await?;
+            if self.store.is_abandoned(&holder).await? {
+                withdraw(&self.store, &*self.submitter, &holder).await?;
             }
             watcher.pause().await;
         }

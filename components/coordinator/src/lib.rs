@@ -1,18 +1,28 @@
-//! The compression job coordinator: it turns a job's object metadata into tasks, gives them to a
+//! The job coordinator: it turns a job's work, such as object metadata, into tasks, gives them to a
 //! runner, and sees the job to its end through crashes and outages.
 //!
 //! Implement [`JobSubmitter`] to bring a runner of your own. This crate never touches an object's
-//! bytes, and knows no concrete runner.
+//! bytes, has no SQL, and knows no concrete runner.
 
+mod compression;
 mod dispatch;
 mod handle;
+mod job;
 mod partition;
+mod planner;
+mod store;
 mod submitter;
+#[cfg(test)]
+mod tests;
 mod watch;
 mod withdraw;
 
+pub use compression::{Claimed, CompressionPlanner, JobObject, ObjectClaims, Position};
 pub use dispatch::Coordinator;
 pub use handle::JobHandle;
+pub use job::{Attempt, Job, JobKind, JobStatus, Owner, Totals};
+pub use planner::{PlanPage, Planner};
+pub use store::{JobQueue, JobStore, OwnJob, Persist, Settlement, StoreError, StoreResult, Wait};
 pub use submitter::{JobSubmitter, RunnerError, RunnerOptions, RunnerOutcome, TaskPages};
 pub use watch::{wait_for_end, wait_until};
 
@@ -21,7 +31,7 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] logbale_task_io::ConfigError),
     #[error(transparent)]
-    Catalog(#[from] logbale_catalog::Error),
+    Store(#[from] StoreError),
     #[error(transparent)]
     Runner(#[from] RunnerError),
     #[error("the runner dropped the job {0} times in a row before any task finished")]

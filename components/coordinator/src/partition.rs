@@ -1,8 +1,9 @@
 //! Cuts a job's objects into tasks. The catalog gives them with like names together.
 
-use logbale_catalog::JobObject;
 use logbale_records::estimate_decoded_size;
 use logbale_task_io::{ExecutionPolicy, Message, PlannedTask, TaskInput, TaskObject};
+
+use crate::JobObject;
 
 /// Bounds the memory of a task's input, its manifest and its commit.
 const MAX_OBJECTS: usize = 20_000;
@@ -58,9 +59,5 @@ impl Partitioner {
     /// The tasks that have been closed since the last call.
     pub fn take_tasks(&mut self) -> Vec<PlannedTask> {
         std::mem::take(&mut self.full)
-    }
-
-    pub fn task_count(&self) -> u32 {
-        self.task.id.index
     }
 }

@@ -1,23 +1,25 @@
 //! What the coordinator needs of a task runner.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
-use logbale_catalog::Catalog;
 use logbale_runtime::{Backoff, MaybeOutage};
 use logbale_task_io::{AttemptKey, ExecutionPolicy, PlannedTask, RunnerJobId};
+
+use crate::{JobStore, StoreError};
 
 /// An attempt's tasks in order of their indexes, a few at a time.
 pub type TaskPages = BoxStream<'static, Result<Vec<PlannedTask>, RunnerError>>;
 
 /// The sealed plan of the attempt `key`.
-pub(crate) fn task_pages(catalog: &Catalog, key: AttemptKey) -> TaskPages {
-    let next_page = move |(catalog, first): (Catalog, u32)| async move {
-        let page = catalog.planned_tasks(key, first).await?;
-        Ok(page.last().map(|last| last.index + 1).map(|next| (page, (catalog, next))))
+pub(crate) fn task_pages(store: &Arc<dyn JobStore>, key: AttemptKey) -> TaskPages {
+    let next_page = move |(store, first): (Arc<dyn JobStore>, u32)| async move {
+        let page = store.planned_tasks(key, first).await?;
+        Ok(page.last().map(|last| last.index + 1).map(|next| (page, (store, next))))
     };
-    stream::try_unfold((catalog.clone(), 0), next_page).boxed()
+    stream::try_unfold((store.clone(), 0), next_page).boxed()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,8 +38,8 @@ impl MaybeOutage for RunnerError {
     }
 }
 
-impl From<logbale_catalog::Error> for RunnerError {
-    fn from(error: logbale_catalog::Error) -> Self {
+impl From<StoreError> for RunnerError {
+    fn from(error: StoreError) -> Self {
         Self::Refused(error.to_string())
     }
 }

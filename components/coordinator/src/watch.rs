@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use logbale_catalog::{Catalog, Job};
 use logbale_runtime::Backoff;
 use logbale_task_io::JobId;
 use tokio::sync::watch;
 
-use crate::Result;
+use crate::{Job, JobStore, Result};
 
 pub(crate) struct Watcher {
     changes: watch::Receiver<()>,
@@ -15,8 +14,8 @@ pub(crate) struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(catalog: &Catalog, job: JobId, poll: Backoff) -> Self {
-        Self { changes: catalog.changes(Some(job)), next_wait: Box::new(poll.waits()) }
+    pub fn new(store: &dyn JobStore, job: JobId, poll: Backoff) -> Self {
+        Self { changes: store.changes(Some(job)), next_wait: Box::new(poll.waits()) }
     }
 
     /// Ends when this process has changed the job, or another may have.
@@ -26,10 +25,10 @@ impl Watcher {
 }
 
 /// The job, once it has `reached` some state.
-pub async fn wait_until(catalog: &Catalog, id: JobId, poll: Backoff, reached: impl Fn(&Job) -> bool) -> Result<Job> {
-    let mut watcher = Watcher::new(catalog, id, poll);
+pub async fn wait_until(store: &dyn JobStore, id: JobId, poll: Backoff, reached: impl Fn(&Job) -> bool) -> Result<Job> {
+    let mut watcher = Watcher::new(store, id, poll);
     loop {
-        let job = catalog.job(id).await?;
+        let job = store.job(id).await?;
         if reached(&job) {
             return Ok(job);
         }
@@ -38,13 +37,13 @@ pub async fn wait_until(catalog: &Catalog, id: JobId, poll: Backoff, reached: im
 }
 
 /// The job, once it has ended or its owner has died.
-pub async fn wait_for_end(catalog: &Catalog, id: JobId, poll: Backoff) -> Result<Job> {
-    let mut watcher = Watcher::new(catalog, id, poll);
+pub async fn wait_for_end(store: &dyn JobStore, id: JobId, poll: Backoff) -> Result<Job> {
+    let mut watcher = Watcher::new(store, id, poll);
     loop {
-        let job = catalog.job(id).await?;
-        if job.status.is_terminal() || catalog.is_abandoned(&job).await? {
+        let job = store.job(id).await?;
+        if job.status.is_terminal() || store.is_abandoned(&job).await? {
             // It may have ended, and its owner left, between the two looks.
-            return Ok(if job.status.is_terminal() { job } else { catalog.job(id).await? });
+            return Ok(if job.status.is_terminal() { job } else { store.job(id).await? });
         }
         watcher.pause().await;
     }

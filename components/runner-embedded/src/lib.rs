@@ -2,17 +2,13 @@
 //!
 //! This crate knows nothing of the codec.
 
-mod execute;
-mod places;
-pub mod registry;
-mod retry;
-
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use logbale_catalog::{Catalog, RunnerState};
 use logbale_coordinator::{JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
+use logbale_runner::Places;
 use logbale_runtime::{Backoff, joined};
 use logbale_task_io::{AttemptKey, RunnerJobId};
 use parking_lot::Mutex;
@@ -20,9 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-pub use execute::{Execute, TaskError};
-pub use places::{Place, Places};
-pub use retry::TaskRun;
+pub use logbale_runner::{Execute, TaskError, TaskRun, registry};
 
 pub struct EmbeddedRunner<E> {
     catalog: Catalog,

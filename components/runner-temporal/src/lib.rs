@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use logbale_catalog::{Catalog, RunnerState};
 use logbale_coordinator::{JobSubmitter, RunnerError, RunnerOutcome, TaskPages};
-use logbale_runner_embedded::registry;
+use logbale_runner::registry;
 use logbale_task_io::{AttemptKey, RunnerJobId};
 use temporalio_client::errors::{WorkflowGetResultError, WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::{

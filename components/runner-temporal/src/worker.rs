@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use logbale_catalog::Catalog;
 use logbale_coordinator::RunnerError;
-use logbale_runner_embedded::{Execute, Places, TaskRun};
+use logbale_runner::{Execute, Places, TaskRun};
 use logbale_runtime::Backoff;
 use logbale_task_io::RunnerJobId;
 use serde::{Deserialize, Serialize};

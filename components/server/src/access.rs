@@ -13,7 +13,7 @@ use logbale_task_io::{Location, Reach};
 use uuid::Uuid;
 
 use crate::problem::{Problem, Result};
-use crate::{Service, Shared};
+use crate::{Server, Shared};
 
 const MIN_TOKEN_LEN: usize = 16;
 
@@ -128,7 +128,7 @@ impl Allowed {
     }
 }
 
-impl Service {
+impl Server {
     /// A location that is only looked up in the catalog.
     pub(crate) async fn locate(&self, text: &str) -> Result<Location> {
         self.query.stores.resolve_origin(text.as_ref()).await.map_err(Problem::invalid)

@@ -1,4 +1,4 @@
-//! The HTTP API, its metrics and its web page, and the forms in which it and the command line show things.
+//! The HTTP API, its metrics and its web page.
 //!
 //! This crate holds no SQL, and runs no job.
 
@@ -8,7 +8,6 @@ mod openapi;
 mod page;
 mod problem;
 mod routes;
-pub mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,7 +37,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub struct Service {
+pub struct Server {
     pub query: Query,
     pub ingest: Ingest,
     pub cleaner: Arc<Cleaner>,
@@ -52,7 +51,7 @@ pub struct Service {
     pub shutdown: CancellationToken,
 }
 
-type Shared = axum::extract::State<Arc<Service>>;
+type Shared = axum::extract::State<Arc<Server>>;
 
 async fn limit_and_label(request: Request, next: Next) -> Response {
     let patience =
@@ -70,7 +69,7 @@ async fn limit_and_label(request: Request, next: Next) -> Response {
     response
 }
 
-impl Service {
+impl Server {
     /// Answers requests until the shutdown, and then until those under way have ended.
     pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
         let service = Arc::new(self);

@@ -63,6 +63,20 @@ impl From<logbale_catalog::Error> for Problem {
     }
 }
 
+impl From<logbale_service::Error> for Problem {
+    fn from(error: logbale_service::Error) -> Self {
+        use logbale_service::Error::*;
+        match error {
+            Catalog(error) => error.into(),
+            Query(error) => error.into(),
+            Ended(..) => Self::conflict(error),
+            Unconfirmed { archives, objects, .. } => Self::conflict(format!(
+                "this shortens the retention, and {archives} archives with {objects} objects would expire now; send `confirm: true` to go ahead"
+            )),
+        }
+    }
+}
+
 impl From<logbale_ingest::Error> for Problem {
     fn from(error: logbale_ingest::Error) -> Self {
         use logbale_ingest::Error::*;

@@ -1,66 +1,38 @@
 //! Ids and validated names.
 
-use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use derive_more::{Display, FromStr};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::ConfigError;
 
-macro_rules! id {
-    ($(#[$doc:meta])* $name:ident($inner:ty) $(, $derive:ident)?) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize $(, $derive)?)]
-        pub struct $name(pub $inner);
+/// A job's number in the catalog.
+#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId(pub i64);
 
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(formatter)
-            }
-        }
+/// The number of an object's metadata row in the catalog.
+#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectId(pub i64);
 
-        impl FromStr for $name {
-            type Err = <$inner as FromStr>::Err;
+/// The number of a registered source in the catalog.
+#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SourceId(pub i64);
 
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                text.parse().map(Self)
-            }
-        }
-    };
-}
+/// Names one attempt at a job. Submission is idempotent on it, and commits are fenced by it.
+#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptKey(pub Uuid);
 
-id!(
-    /// A job's number in the catalog.
-    JobId(i64),
-    Copy
-);
-id!(
-    /// The number of an object's metadata row in the catalog.
-    ObjectId(i64),
-    Copy
-);
-id!(
-    /// The number of a registered source in the catalog.
-    SourceId(i64),
-    Copy
-);
-id!(
-    /// Names one attempt at a job. Submission is idempotent on it, and commits are fenced by it.
-    AttemptKey(Uuid),
-    Copy
-);
-id!(
-    /// Whatever a runner calls a job that it has been given.
-    RunnerJobId(String)
-);
-id!(
-    /// An archive's name: the time that it was made, and then random bits.
-    ArchiveName(Uuid),
-    Copy
-);
+/// Whatever a runner calls a job that it has been given.
+#[derive(Clone, Debug, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunnerJobId(pub String);
+
+/// An archive's name: the time that it was made, and then random bits.
+#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ArchiveName(pub Uuid);
 
 impl AttemptKey {
     pub fn random() -> Self {
@@ -89,7 +61,7 @@ impl ArchiveName {
 }
 
 /// A dataset's name: 1 to 64 ASCII letters, digits and underscores.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct DatasetName(String);
 
@@ -124,11 +96,5 @@ impl FromStr for DatasetName {
 
     fn from_str(name: &str) -> Result<Self, ConfigError> {
         name.to_owned().try_into()
-    }
-}
-
-impl fmt::Display for DatasetName {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use logbale_catalog::Backlog;
 use logbale_cleaner::{Chores, Planned, Report};
-use logbale_server::views::DeletionView;
+use logbale_service::views::DeletionView;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use logbale_ingest::{Ingest, JobFile, MAX_JOB_CONFIG, Named, Request};
 use logbale_query::Scope;
-use logbale_server::views::JobView;
+use logbale_service::views::JobView;
 use logbale_task_io::{JobId, Location};
 
 use super::host::Host;

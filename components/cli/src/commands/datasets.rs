@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use logbale_catalog::{Dataset, MAX_FIELDS};
 use logbale_query::Scope;
 use logbale_records::Times;
-use logbale_server::views::{DatasetView, Sizes};
+use logbale_service::views::{DatasetView, Sizes};
 use logbale_task_io::{DatasetName, Key};
 use serde_json::json;
 use tabwriter::TabWriter;

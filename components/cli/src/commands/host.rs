@@ -9,6 +9,7 @@ use logbale_catalog::{Catalog, Job, JobStatus};
 use logbale_cleaner::{Chores, Cleaner, Report};
 use logbale_coordinator::Coordinator;
 use logbale_ingest::{Ingest, Skipped};
+use logbale_service::jobs;
 use logbale_task_io::JobId;
 use parking_lot::Mutex;
 
@@ -28,7 +29,7 @@ pub struct Host<'a> {
     catalog: &'a Catalog,
     runner: Arc<Runner>,
     skipped: Arc<FirstFew>,
-    pub coordinator: Coordinator<Runner>,
+    coordinator: Coordinator<Runner>,
     pub ingest: Ingest,
 }
 
@@ -103,11 +104,12 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Cancels the job, and any of its deletes that have not been sent.
+    /// Cancels the job, and any of its deletes that have not been sent. It may just have ended by itself.
     async fn cancel(&self, id: JobId) -> Result<Job> {
-        let job = self.coordinator.cancel(id).await?;
-        self.catalog.cancel_deletes(id).await?;
-        Ok(job)
+        match jobs::cancel(self.catalog, id).await {
+            Err(logbale_service::Error::Ended(..)) => Ok(self.catalog.job(id).await?),
+            cancelled => Ok(cancelled?.job),
+        }
     }
 
     async fn show_progress(&self, before: &Job) -> Result<!> {

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use logbale_catalog::{Catalog, Job, JobStatus};
+use anyhow::Result;
+use logbale_catalog::{Catalog, Job};
 use logbale_coordinator::{RunnerOptions, wait_for_end};
 use logbale_ingest::Ingest;
-use logbale_server::views::{JobView, NoteView};
+use logbale_service::jobs::{Cancelled, cancel};
+use logbale_service::views::{JobView, NoteView};
 use tabwriter::TabWriter;
 
 use super::host::Host;
@@ -45,11 +46,9 @@ pub async fn run(app: &App, command: Jobs) -> Result<ExitCode> {
         }
         Jobs::Cancel(OneJob { id, format }) => {
             let host = Host::new(app, catalog).await?;
-            let job = host.coordinator.cancel(id).await?;
-            match catalog.cancel_deletes(id).await? {
-                0 if job.status != JobStatus::Killed => bail!("job {id} has already {}", job.status),
-                0 => {}
-                deletes => tell(format_args!("note: the deletes of {} are cancelled", count(deletes, "source"))),
+            let Cancelled { job, deletes } = cancel(catalog, id).await?;
+            if deletes > 0 {
+                tell(format_args!("note: the deletes of {} are cancelled", count(deletes, "source")));
             }
             host.tidy().await;
             // The summary's exit code is the job's, and a cancel that took hold has succeeded.

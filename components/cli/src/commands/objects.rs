@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use futures::TryStreamExt;
 use logbale_query::{Query, Scope, Versions};
-use logbale_server::views::ObjectView;
+use logbale_service::views::ObjectView;
 
 use crate::app::App;
 use crate::args::{Cat, Ls};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use logbale_ingest::{Error, Request};
-use logbale_task_io::{OutputConfig, Selection, SourceCleanup};
+use logbale_service::requests::{self, CleanupChoices, OutputChoices};
+use logbale_task_io::{OutputConfig, Selection};
 
 use crate::app::App;
 use crate::args::{Cleanup, JobOptions, Output};
@@ -26,15 +27,21 @@ pub async fn output(app: &App, flags: &Output) -> Result<OutputConfig> {
         (None, Some(to)) => app.locate_from_home(to).await?,
         (None, None) => app.in_home("archives".into()),
     });
-    let size = flags.target_archive_size.or(file.target_archive_size.as_ref().map(|size| *size.get_ref()));
-    let level = flags.level.or(file.level.as_ref().map(|level| *level.get_ref()));
-    Ok(OutputConfig {
-        target_archive_size: size.map_or(defaults.target_archive_size, |size| size.0),
-        compression_level: level.unwrap_or(defaults.compression_level),
-        timestamp_key: flags.timestamp_key.clone().or_else(|| file.timestamp_key.clone()),
-        unstructured: flags.unstructured.or(file.unstructured).unwrap_or(defaults.unstructured),
-        ..defaults
-    })
+    let saved = OutputChoices {
+        to: None,
+        target_archive_size: file.target_archive_size.as_ref().map(|size| size.get_ref().0),
+        level: file.level.as_ref().map(|level| *level.get_ref()),
+        timestamp_key: file.timestamp_key.clone(),
+        unstructured: file.unstructured,
+    };
+    let given = OutputChoices {
+        to: None,
+        target_archive_size: flags.target_archive_size.map(|size| size.0),
+        level: flags.level,
+        timestamp_key: flags.timestamp_key.clone(),
+        unstructured: flags.unstructured,
+    };
+    Ok(given.over(saved.over(defaults)))
 }
 
 pub async fn of_flags(app: &App, sources: &[OsString], options: &JobOptions, cleanup: Cleanup) -> Result<Request> {
@@ -48,19 +55,13 @@ pub async fn of_flags(app: &App, sources: &[OsString], options: &JobOptions, cle
 
 pub fn checked(
     app: &App,
-    mut selection: Selection,
+    selection: Selection,
     dataset: String,
     output: OutputConfig,
     cleanup: Cleanup,
 ) -> Result<Request> {
     selection.sources.iter().chain([&output.destination]).try_for_each(|location| app.require_shared(location))?;
-    selection.host = app.stores.host_of(&selection.sources);
-    let request = Request::new(selection, dataset, output).map_err(usage)?;
     let Cleanup { delete_sources, accept_recompression, write_once, quiet_for } = cleanup;
-    let terms = SourceCleanup {
-        write_once,
-        accept_recompression,
-        quiet_for: quiet_for.unwrap_or(SourceCleanup::default().quiet_for),
-    };
-    if delete_sources { request.deleting_sources(terms, &app.stores).map_err(usage) } else { Ok(request) }
+    let cleanup = CleanupChoices { delete_sources, accept_recompression, write_once, quiet_for };
+    requests::checked(&app.stores, selection, dataset, output, cleanup).map_err(usage)
 }

@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use logbale_catalog::{Archive, Dataset};
-use logbale_cleaner::Cleaner;
-use logbale_query::search::zone_named;
+use logbale_service::Error;
+use logbale_service::datasets::{self, Change, Warnings};
 use logbale_task_io::DatasetName;
-use parking_lot::Mutex;
 
-use super::request::PROBE_LIMIT;
 use crate::app::App;
 use crate::args::{DatasetSettings, Retain};
 use crate::output::{SHOWN, count, size, span, stdout, tell, time, write_counts};
@@ -30,43 +28,35 @@ async fn show_expiring(app: &App, dataset: &Dataset, retain: Duration) -> Result
     Ok(out.flush()?)
 }
 
-/// Writes changed settings beside the archives. What cannot be written is in force all the same.
-pub async fn save_settings(app: &App) -> Result<()> {
-    let report = Mutex::default();
-    Cleaner::new(app.query().await?, PROBE_LIMIT).save_settings(&report).await?;
-    report.into_inner().unsaved.iter().for_each(|cause| tell(format_args!("warning: {cause}")));
-    Ok(())
+pub fn warn(warnings: Warnings) {
+    warnings.iter().for_each(|cause| tell(format_args!("warning: {cause}")));
 }
 
 /// Holds the dataset for `reason`, or releases it.
 pub async fn hold(app: &App, name: &DatasetName, reason: Option<&str>) -> Result<()> {
-    let catalog = app.catalog().await?;
-    catalog.set_hold(name, reason).await?;
+    let query = app.query().await?;
+    warn(datasets::hold(&query, name, reason).await?);
     if reason.is_some()
-        && let foreign @ 1.. = catalog.dataset(name).await?.foreign_archives
+        && let foreign @ 1.. = query.catalog.dataset(name).await?.foreign_archives
     {
-        tell(format_args!("warning: another catalog owns {}, and must hold them too", count(foreign, "archive")));
+        tell(format_args!("warning: another catalog owns {}, and should hold them too", count(foreign, "archive")));
     }
-    save_settings(app).await
+    Ok(())
 }
 
 pub async fn set(app: &App, dataset: &Dataset, settings: DatasetSettings) -> Result<()> {
-    let (catalog, name) = (app.catalog().await?, &dataset.name);
-    settings.zone.as_deref().map(zone_named).transpose().map_err(usage)?;
-    if let Some(Retain(Some(retain))) = settings.retain
-        && catalog.shortens(dataset, retain).await?
+    let (query, retain) = (app.query().await?, settings.retain.map(|Retain(retain)| retain));
+    if let Some(Some(retain)) = retain
+        && query.catalog.shortens(dataset, retain).await?
     {
         show_expiring(app, dataset, retain).await?;
-        if !settings.yes {
-            return Err(hinted(
-                format!("this shortens the retention of {name}, so nothing is changed"),
-                "give --yes to go ahead",
-            ));
-        }
     }
-    let retain = settings.retain.map(|Retain(retain)| retain);
-    catalog.set_dataset(name, settings.zone.as_deref(), retain, settings.grace).await?;
-    save_settings(app).await?;
+    let change = Change { zone: settings.zone, retain, grace: settings.grace, is_confirmed: settings.yes };
+    warn(datasets::change(&query, &dataset.name, &change).await.map_err(|error| match error {
+        Error::Unconfirmed { .. } => hinted(error.to_string(), "give --yes to go ahead"),
+        Error::Query(error @ logbale_query::Error::Zone(_)) => usage(error),
+        error => error.into(),
+    })?);
     if let Some(retain) = retain.flatten().map(span) {
         tell(format_args!(
             "note: `logbale clean` or `logbale serve` expires archives {retain} after their publication"
@@ -89,8 +79,7 @@ pub async fn delete(app: &App, dataset: &Dataset, yes: bool) -> Result<()> {
             "give --yes to delete it",
         ));
     }
-    app.catalog().await?.delete_dataset(name).await?;
-    save_settings(app).await?;
+    warn(datasets::delete(&app.query().await?, name).await?);
     let mut out = stdout();
     writeln!(out, "deleted the dataset {name}, with {holds}")?;
     if dataset.archives > dataset.foreign_archives {

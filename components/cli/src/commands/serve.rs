@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use logbale_coordinator::Coordinator;
 use logbale_ingest::{Skipped, probe_destination};
-use logbale_server::{Allowed, Service, Tokens};
+use logbale_server::{Allowed, Server, Tokens};
 use logbale_task_io::StoreRef;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -80,7 +80,7 @@ pub async fn run(app: &App, args: Serve) -> Result<ExitCode> {
     let coordinator = Coordinator::new(catalog.clone(), runner.clone(), Arc::default())
         .with_lister(Arc::new(list))
         .on_machine(app.stores.machine_names());
-    let service = Service {
+    let service = Server {
         query: app.query().await?,
         ingest: ingest.clone(),
         cleaner: cleaner.clone(),

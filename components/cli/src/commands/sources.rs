@@ -2,12 +2,14 @@
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use logbale_catalog::{Catalog, Failure, Source};
 use logbale_ingest::Ingest;
-use logbale_server::views::{BacklogView, SourceView};
-use logbale_task_io::{Key, Location, Schedule, SourceId};
+use logbale_service::sources::{ScheduleChoices, describe};
+use logbale_service::views::BacklogView;
+use logbale_task_io::{Key, Location, SourceId};
 use tabwriter::TabWriter;
 
 use super::request::{self, PROBE_LIMIT};
@@ -32,18 +34,17 @@ pub async fn run(app: &App, command: Sources) -> Result<ExitCode> {
 }
 
 async fn add(app: &App, args: AddSource) -> Result<()> {
-    let defaults = Schedule::default();
-    let schedule = Schedule {
-        scan_every: args.scan_every.unwrap_or(defaults.scan_every),
-        rescan_every: args.rescan_every.unwrap_or(defaults.rescan_every),
-        batch_size: args.batch_size.map_or(defaults.batch_size, |size| size.0),
-        batch_age: args.batch_age.unwrap_or(defaults.batch_age),
-        quiet_for: args.cleanup.quiet_for.unwrap_or(defaults.quiet_for),
+    let schedule = ScheduleChoices {
+        scan_every: args.scan_every,
+        rescan_every: args.rescan_every,
+        batch_size: args.batch_size.map(|size| size.0),
+        batch_age: args.batch_age,
+        quiet_for: args.cleanup.quiet_for,
     };
     let check = async {
         let request = request::of_flags(app, std::slice::from_ref(&args.location), &args.options, args.cleanup).await?;
         request.probe(&app.stores).await?;
-        request.into_source(&app.stores, args.queue, schedule).await.map_err(request::explain)
+        request.into_source(&app.stores, args.queue, schedule.into()).await.map_err(request::explain)
     };
     let config = app.unless_silent_for(PROBE_LIMIT, check).await?;
     let catalog = app.create_catalog().await?;
@@ -75,16 +76,21 @@ async fn print(app: &App, catalog: &Catalog, sources: &[Source], format: Format)
         writeln!(out, "ID\tLOCATION\tDATASET\tBACKLOG\tLAG\tLAST SCAN\tLAST ERROR")?;
     }
     for source in sources {
-        let backlog = catalog.source_backlog(source.id).await?;
-        let view = SourceView::new(source, &backlog, &app.stores);
+        let view = describe(catalog, &app.stores, source).await?;
         if format.json {
             write_json(&mut out, &view)?;
             continue;
         }
         let scanned = source.since_scan.map_or("not yet".to_owned(), |since| format!("{} ago", span(since)));
-        write!(out, "{}\t{}\t{}\t", source.id, source.config.location, source.config.job.dataset)?;
+        write!(out, "{}\t{}\t{}\t", source.id, view.location, source.config.job.dataset)?;
         let error = Key::from(view.last_error.as_deref().unwrap_or("-"));
-        writeln!(out, "{} ({})\t{}\t{scanned}\t{error}", backlog.objects, size(backlog.bytes), span(backlog.lag))?;
+        writeln!(
+            out,
+            "{} ({})\t{}\t{scanned}\t{error}",
+            view.backlog_objects,
+            size(view.backlog_bytes),
+            span(Duration::from_secs(view.lag_seconds))
+        )?;
     }
     out.flush()?;
     if !sources.is_empty() && !Ingest::is_served(catalog).await? {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use logbale_catalog::{Job, JobStatus, Note, Totals};
 use logbale_cleaner::Report;
-use logbale_server::views::JobView;
+use logbale_service::views::JobView;
 use logbale_task_io::Location;
 
 use super::{clean, exit_code};

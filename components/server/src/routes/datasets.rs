@@ -5,15 +5,15 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use logbale_query::search::zone_named;
+use logbale_service::datasets::{self, Change};
+use logbale_service::views::{DatasetView, DeletionView};
 use logbale_task_io::DatasetName;
 use serde::{Deserialize, Deserializer};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Page, Paging, page_size};
 use crate::problem::{Body, Parameters, Part, Problem, Result};
-use crate::views::{DatasetView, DeletionView};
-use crate::{Service, Shared};
+use crate::{Server, Shared};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -57,16 +57,7 @@ pub struct Confirmation {
     confirm: String,
 }
 
-/// A change waits this long for its copy beside the archives, which is then left to the cleaner.
-const SAVE_LIMIT: Duration = Duration::from_secs(10);
-
-impl Service {
-    async fn save_settings(&self) {
-        let cleaner = self.cleaner.clone();
-        let save = tokio::spawn(async move { cleaner.save_settings(&Default::default()).await });
-        let _ = tokio::time::timeout(SAVE_LIMIT, save).await;
-    }
-
+impl Server {
     async fn dataset_view(&self, name: &DatasetName) -> Result<Json<DatasetView>> {
         Ok(Json((&self.query.catalog.dataset(name).await?).into()))
     }
@@ -93,22 +84,14 @@ pub async fn set_dataset(
     Part(Named { name }): Part<Named>,
     Body(settings): Body<Settings>,
 ) -> Result<Json<DatasetView>> {
-    let (catalog, span) = (&service.query.catalog, |seconds: u32| Duration::from_secs(seconds.into()));
-    let (dataset, retain) = (
-        catalog.dataset(&name).await?,
-        settings.retain_seconds.map(|retain| retain.map(|seconds| span(seconds.get()))),
-    );
-    settings.zone.as_deref().map(zone_named).transpose()?;
-    if let Some(Some(retain)) = retain.filter(|_| !settings.confirm)
-        && catalog.shortens(&dataset, retain).await?
-    {
-        let (archives, objects) = catalog.count_expiring(&name, retain).await?;
-        return Err(Problem::conflict(format!(
-            "this shortens the retention, and {archives} archives with {objects} objects would expire now; send `confirm: true` to go ahead"
-        )));
-    }
-    catalog.set_dataset(&name, settings.zone.as_deref(), retain, settings.grace_seconds.map(span)).await?;
-    service.save_settings().await;
+    let span = |seconds: u32| Duration::from_secs(seconds.into());
+    let change = Change {
+        zone: settings.zone,
+        retain: settings.retain_seconds.map(|retain| retain.map(|seconds| span(seconds.get()))),
+        grace: settings.grace_seconds.map(span),
+        is_confirmed: settings.confirm,
+    };
+    datasets::change(&service.query, &name, &change).await?;
     service.dataset_view(&name).await
 }
 
@@ -125,8 +108,7 @@ pub async fn delete_dataset(
     if given.confirm != name.as_str() {
         return Err(Problem::invalid("confirm must be the dataset's name"));
     }
-    service.query.catalog.delete_dataset(&service.query.catalog.dataset(&name).await?.name).await?;
-    service.save_settings().await;
+    datasets::delete(&service.query, &name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -138,8 +120,7 @@ pub async fn hold_dataset(
     Part(Named { name }): Part<Named>,
     Body(hold): Body<Hold>,
 ) -> Result<StatusCode> {
-    service.query.catalog.set_hold(&name, Some(&hold.reason)).await?;
-    service.save_settings().await;
+    datasets::hold(&service.query, &name, Some(&hold.reason)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -147,8 +128,7 @@ pub async fn hold_dataset(
 #[utoipa::path(delete, path = "/api/v1/datasets/{name}/hold", tag = "datasets", params(Named),
     responses((status = NO_CONTENT, description = "It is not held.")))]
 pub async fn release_dataset(State(service): Shared, Part(Named { name }): Part<Named>) -> Result<StatusCode> {
-    service.query.catalog.set_hold(&name, None).await?;
-    service.save_settings().await;
+    datasets::hold(&service.query, &name, None).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -53,7 +53,7 @@ impl Counter {
     }
 
     pub fn histogram(&self) -> Histogram {
-        let span = |(&start, &count): (&i64, &u64)| Span { start: crate::views::time(start * 1000), count };
+        let span = |(&start, &count): (&i64, &u64)| Span { start: logbale_service::views::time(start * 1000), count };
         Histogram { span_seconds: WIDTHS[self.step], spans: self.counts.iter().map(span).collect() }
     }
 }

@@ -6,18 +6,18 @@ use axum::Json;
 use axum::extract::State;
 use logbale_catalog::{Job, JobStatus};
 use logbale_coordinator::{RunnerOptions, wait_until};
+use logbale_service::views::{JobView, NoteView};
 use logbale_task_io::{JobId, ObjectId};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{Page, Paging, page_size};
 use crate::problem::{Parameters, Part, Problem, Result};
-use crate::views::{JobView, NoteView};
-use crate::{Service, Shared};
+use crate::{Server, Shared};
 
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
 
-impl Service {
+impl Server {
     pub(super) async fn job_view(&self, id: JobId) -> Result<Json<JobView>> {
         Ok(Json(JobView::new(&self.query.catalog.job(id).await?, &self.query.stores)))
     }
@@ -105,10 +105,6 @@ pub async fn wait_for_job(
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs", params(("id" = i64, Path)),
     responses((status = OK, description = "The job.", body = JobView)))]
 pub async fn cancel_job(State(service): Shared, Part(id): Part<JobId>) -> Result<Json<JobView>> {
-    let catalog = &service.query.catalog;
-    let job = catalog.kill_if_unfinished(id).await?;
-    if catalog.cancel_deletes(id).await? == 0 && job.status != JobStatus::Killed {
-        return Err(Problem::conflict(format!("job {id} has already {}", job.status)));
-    }
-    service.job_view(id).await
+    let cancelled = logbale_service::jobs::cancel(&service.query.catalog, id).await?;
+    Ok(Json(JobView::new(&cancelled.job, &service.query.stores)))
 }

@@ -23,7 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::problem::{Problem, Result};
-use crate::{Service, metrics};
+use crate::{Server, metrics};
 
 const MAX_PAGE: usize = 1000;
 /// How long a search or download waits for a place.
@@ -60,7 +60,7 @@ fn page_size(limit: Option<usize>) -> Result<usize> {
         .ok_or_else(|| Problem::invalid(format!("limit must be from 1 to {MAX_PAGE}")))
 }
 
-impl Service {
+impl Server {
     /// A place among the searches and downloads. Callers get theirs in order of asking.
     async fn reader(&self) -> Result<OwnedSemaphorePermit> {
         let place = tokio::time::timeout(QUEUE_LIMIT, self.readers.clone().acquire_owned()).await;
@@ -70,7 +70,7 @@ impl Service {
     }
 }
 
-pub fn guarded() -> OpenApiRouter<Arc<Service>> {
+pub fn guarded() -> OpenApiRouter<Arc<Server>> {
     OpenApiRouter::new()
         .routes(routes!(jobs::list_jobs, submit::submit_job))
         .routes(routes!(submit::submit_job_config))
@@ -93,6 +93,6 @@ pub fn guarded() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(metrics::metrics))
 }
 
-pub fn open() -> OpenApiRouter<Arc<Service>> {
+pub fn open() -> OpenApiRouter<Arc<Server>> {
     OpenApiRouter::new().routes(routes!(health::health)).routes(routes!(health::ready))
 }

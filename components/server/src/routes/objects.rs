@@ -6,6 +6,7 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderName};
 use axum::response::IntoResponse;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_query::{Scope, Verified, Versions};
+use logbale_service::views::ObjectView;
 use logbale_task_io::{DatasetName, Location, ObjectId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde::Deserialize;
@@ -15,8 +16,7 @@ use super::datasets::Named;
 use super::stream::Outlet;
 use super::{Page, page_size};
 use crate::problem::{Parameters, Part, Problem, Result};
-use crate::views::ObjectView;
-use crate::{Service, Shared};
+use crate::{Server, Shared};
 
 const IN_FILE_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -49,7 +49,7 @@ pub struct Wanted {
     decoded: Option<bool>,
 }
 
-impl Service {
+impl Server {
     /// Fails if the dataset does not exist, since a mistyped name must not pass for an empty one.
     pub(super) async fn scope(&self, dataset: DatasetName, prefix: Option<&str>, versions: Versions) -> Result<Scope> {
         if !self.query.catalog.dataset_names().await?.contains(&dataset) {

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use logbale_ingest::Request;
-use logbale_task_io::{OutputConfig, Reach, Selection, SourceCleanup};
+use logbale_service::requests::{self, CleanupChoices, OutputChoices};
+use logbale_task_io::{Reach, Selection};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Service;
+use crate::Server;
 use crate::problem::Result;
 
 /// What is left out is as the service's settings have it.
@@ -29,19 +30,19 @@ pub struct Options {
     delete_sources: bool,
     /// Delete compressed sources too.
     accept_recompression: bool,
-    /// Declares that no key or file is ever written again, where logbale cannot make sure of that itself.
+    /// Declares that no key or file is ever written again, on a server or shared file system that gives no proof.
     write_once: bool,
     /// How long a local file must have gone unmodified.
     quiet_seconds: Option<u32>,
 }
 
-pub fn seconds(given: Option<u32>, default: Duration) -> Duration {
-    given.map_or(default, |seconds| Duration::from_secs(seconds.into()))
+pub fn seconds(given: Option<u32>) -> Option<Duration> {
+    given.map(|seconds| Duration::from_secs(seconds.into()))
 }
 
 impl Options {
-    pub fn quiet_for(&self, default: Duration) -> Duration {
-        seconds(self.quiet_seconds, default)
+    pub fn quiet_for(&self) -> Option<Duration> {
+        seconds(self.quiet_seconds)
     }
 
     pub fn has_filters(&self) -> bool {
@@ -53,7 +54,7 @@ impl Options {
     }
 }
 
-impl Service {
+impl Server {
     /// The request, if it names only what is allowed and its stores could serve it.
     pub(super) async fn request(
         &self,
@@ -72,24 +73,21 @@ impl Service {
         for source in sources {
             selection.sources.push(self.locate_allowed(source).await?);
         }
-        selection.host = self.query.stores.host_of(&selection.sources);
-        let output = OutputConfig {
-            destination: match &options.to {
-                Some(to) => self.locate_allowed(to).await?,
-                None => self.output.destination.clone(),
+        let output = OutputChoices {
+            to: match &options.to {
+                Some(to) => Some(self.locate_allowed(to).await?),
+                None => None,
             },
-            target_archive_size: options.target_archive_size.unwrap_or(self.output.target_archive_size),
-            compression_level: options.level.unwrap_or(self.output.compression_level),
-            timestamp_key: options.timestamp_key.clone().or_else(|| self.output.timestamp_key.clone()),
-            unstructured: options.unstructured.unwrap_or(self.output.unstructured),
+            target_archive_size: options.target_archive_size,
+            level: options.level,
+            timestamp_key: options.timestamp_key.clone(),
+            unstructured: options.unstructured,
         };
-        let mut request = Request::new(selection, dataset.unwrap_or(self.dataset.as_str()).to_owned(), output)?;
-        if options.delete_sources {
-            let (write_once, accept_recompression) = (options.write_once, options.accept_recompression);
-            let quiet_for = options.quiet_for(SourceCleanup::default().quiet_for);
-            request = request
-                .deleting_sources(SourceCleanup { write_once, accept_recompression, quiet_for }, &self.query.stores)?;
-        }
+        let &Options { delete_sources, write_once, accept_recompression, .. } = options;
+        let cleanup =
+            CleanupChoices { delete_sources, write_once, accept_recompression, quiet_for: options.quiet_for() };
+        let (dataset, output) = (dataset.unwrap_or(self.dataset.as_str()).to_owned(), output.over(self.output.clone()));
+        let request = requests::checked(&self.query.stores, selection, dataset, output, cleanup)?;
         // The service's own destination was probed when it started.
         if options.delete_sources || options.to.is_some() {
             request.probe(&self.query.stores).await?;

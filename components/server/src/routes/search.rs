@@ -9,6 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use logbale_query::search::{Grep, GrepOptions, Hit, Kql, Line, Origin, Pattern, RecordSearch, Window};
 use logbale_query::{Error, Query, Scope, Versions};
+use logbale_service::views::name_of;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -19,7 +20,6 @@ use super::histogram::{Counter, Histogram};
 use super::stream::{self, Outlet};
 use crate::Shared;
 use crate::problem::{Parameters, Part, Problem, Result};
-use crate::views::name_of;
 
 /// Results are sent once there are this many bytes of them, or this often.
 const CHUNK: usize = 64 << 10;

@@ -4,15 +4,16 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use logbale_catalog::Source;
-use logbale_task_io::{Reach, Schedule, SourceId};
+use logbale_service::sources::{self, ScheduleChoices};
+use logbale_service::views::{BacklogView, SourceView};
+use logbale_task_io::{Reach, SourceId};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::options::{Options, seconds};
 use super::{Page, Paging, page_size};
 use crate::problem::{Body, Parameters, Part, Result};
-use crate::views::{BacklogView, SourceView};
-use crate::{Service, Shared};
+use crate::{Server, Shared};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,9 +33,9 @@ pub struct NewSource {
     options: Options,
 }
 
-impl Service {
+impl Server {
     async fn source_view(&self, source: &Source) -> Result<SourceView> {
-        Ok(SourceView::new(source, &self.query.catalog.source_backlog(source.id).await?, &self.query.stores))
+        Ok(sources::describe(&self.query.catalog, &self.query.stores, source).await?)
     }
 }
 
@@ -55,16 +56,16 @@ pub async fn list_sources(State(service): Shared) -> Result<Json<Page<SourceView
     responses((status = CREATED, description = "The source.", body = SourceView)))]
 pub async fn add_source(State(service): Shared, Body(new): Body<NewSource>) -> Result<(StatusCode, Json<SourceView>)> {
     new.queue.as_deref().map(|url| service.allowed.require_queue(url)).transpose()?;
-    let (catalog, defaults) = (&service.query.catalog, Schedule::default());
-    let schedule = Schedule {
-        scan_every: seconds(new.scan_seconds, defaults.scan_every),
-        rescan_every: seconds(new.rescan_seconds, defaults.rescan_every),
-        batch_size: new.batch_bytes.unwrap_or(defaults.batch_size),
-        batch_age: seconds(new.batch_seconds, defaults.batch_age),
-        quiet_for: new.options.quiet_for(defaults.quiet_for),
+    let catalog = &service.query.catalog;
+    let schedule = ScheduleChoices {
+        scan_every: seconds(new.scan_seconds),
+        rescan_every: seconds(new.rescan_seconds),
+        batch_size: new.batch_bytes,
+        batch_age: seconds(new.batch_seconds),
+        quiet_for: new.options.quiet_for(),
     };
     let request = service.request(&[new.location], Reach::Covered, new.dataset.as_deref(), &new.options).await?;
-    let id = catalog.add_source(&request.into_source(&service.query.stores, new.queue, schedule).await?).await?;
+    let id = catalog.add_source(&request.into_source(&service.query.stores, new.queue, schedule.into()).await?).await?;
     Ok((StatusCode::CREATED, Json(service.source_view(&catalog.source(id).await?).await?)))
 }
 

@@ -7,6 +7,7 @@ use axum::extract::rejection::BytesRejection;
 use axum::http::{HeaderMap, StatusCode};
 use logbale_catalog::{JobObject, NewJob};
 use logbale_ingest::{JobFile, Named, Request};
+use logbale_service::views::JobView;
 use logbale_task_io::{JobId, Location, ObjectId, Reach, Selection, StoreRef};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -14,8 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::options::Options;
 use crate::access::forbidden;
 use crate::problem::{Body, Part, Problem, Result};
-use crate::views::JobView;
-use crate::{Service, Shared};
+use crate::{Server, Shared};
 
 const MAX_KEY_LEN: usize = 128;
 const MAX_SOURCES: usize = 1000;
@@ -55,7 +55,7 @@ impl Idempotency {
     }
 }
 
-impl Service {
+impl Server {
     /// Queues the job that `make` gives, unless an earlier request with the same key has. `request` is what the key vouches for.
     async fn queue(&self, headers: &HeaderMap, request: &[u8], make: impl Future<Output = Result<NewJob>>) -> Made {
         let (catalog, key, request_digest) =

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use logbale_catalog::{
-    ArchivedObject, Dataset, DeletionRecord, Failure, Job, JobObject, JobStatus, Note, Source, Totals, Waiting,
+    ArchivedObject, Dataset, DeletionRecord, Failure, Job, JobKind, JobObject, JobStatus, Note, Source, Totals, Waiting,
 };
 use logbale_records::Times;
 use logbale_store::Stores;
@@ -24,6 +24,7 @@ pub fn name_of(location: &Location) -> String {
 #[schema(as = Job)]
 pub struct JobView {
     pub job_id: i64,
+    pub kind: JobKind,
     pub status: JobStatus,
     /// Why it failed.
     pub message: Option<String>,
@@ -51,6 +52,7 @@ impl JobView {
         Self {
             waiting_for: job.waiting_for.clone().or(host),
             job_id: job.id.0,
+            kind: job.kind,
             status: job.status,
             message: job.message.clone(),
             dataset: job.config.dataset.clone(),
@@ -199,7 +201,7 @@ impl BacklogView {
 #[schema(as = Source)]
 pub struct SourceView {
     source_id: i64,
-    location: String,
+    pub location: String,
     dataset: String,
     destination: String,
     include: Vec<String>,
@@ -207,19 +209,19 @@ pub struct SourceView {
     queue: Option<String>,
     deletes_sources: bool,
     /// The objects that it has found and are not archived yet.
-    backlog_objects: u64,
-    backlog_bytes: u64,
+    pub backlog_objects: u64,
+    pub backlog_bytes: u64,
     /// Those of them that a job has left.
     failing_objects: u64,
     /// How long ago the oldest of them was found.
-    lag_seconds: u64,
+    pub lag_seconds: u64,
     seconds_since_scan: Option<u64>,
     /// What is wrong with its scans, its queue or its objects.
     pub last_error: Option<String>,
 }
 
 impl SourceView {
-    pub fn new(source: &Source, backlog: &Waiting, stores: &Stores) -> Self {
+    pub(crate) fn new(source: &Source, backlog: &Waiting, stores: &Stores) -> Self {
         let (config, selection) = (&source.config, source.config.selection());
         let failing = backlog.first_failing.as_ref().map(|(object, Failure { job, cause, .. })| {
             let (object, more) = (stores.as_typed(object), backlog.failing - 1);

@@ -9,10 +9,11 @@ use logbale_task_io::{AttemptKey, RunnerJobId};
 const TASKS_AT_ONCE: usize = 500;
 const BYTES_AT_ONCE: usize = 8 << 20;
 
-/// Does what [`JobSubmitter::submit`](logbale_coordinator::JobSubmitter::submit) must.
+/// Does what [`JobSubmitter::submit`](logbale_coordinator::JobSubmitter::submit) must. A plan that the catalog has already is not stored again.
 pub async fn register(catalog: &Catalog, key: AttemptKey, mut tasks: TaskPages) -> Result<RunnerJobId, RunnerError> {
     let (id, mut held, mut bytes) = (RunnerJobId(key.to_string()), Vec::new(), 0);
-    while let Some(page) = tasks.try_next().await? {
+    let is_stored = catalog.has_sealed_plan(key).await?;
+    while !is_stored && let Some(page) = tasks.try_next().await? {
         bytes += page.iter().map(|task| task.input.len()).sum::<usize>();
         held.extend(page);
         if held.len() >= TASKS_AT_ONCE || bytes >= BYTES_AT_ONCE {

@@ -1,0 +1,59 @@
+//! Changing, holding and deleting datasets. Each change is then written beside the archives.
+
+use std::time::Duration;
+
+use logbale_cleaner::Cleaner;
+use logbale_query::Query;
+use logbale_query::search::zone_named;
+use logbale_task_io::DatasetName;
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+/// A change waits this long for its copy beside the archives, which is then left to the cleaner.
+const SAVE_LIMIT: Duration = Duration::from_secs(10);
+
+/// Why some copies of the settings could not be written. The change is in force all the same.
+pub type Warnings = Vec<String>;
+
+/// What is `None` stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    pub zone: Option<String>,
+    /// `Some(None)` keeps archives for ever.
+    pub retain: Option<Option<Duration>>,
+    pub grace: Option<Duration>,
+    /// A shorter retention is refused without this.
+    pub is_confirmed: bool,
+}
+
+pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Result<Warnings> {
+    let (catalog, zone) = (&query.catalog, change.zone.as_deref());
+    let dataset = catalog.dataset(name).await?;
+    zone.map(zone_named).transpose()?;
+    if let Some(Some(retain)) = change.retain.filter(|_| !change.is_confirmed)
+        && catalog.shortens(&dataset, retain).await?
+    {
+        let (archives, objects) = catalog.count_expiring(name, retain).await?;
+        return Err(Error::Unconfirmed { dataset: dataset.name, archives, objects });
+    }
+    catalog.set_dataset(name, zone, change.retain, change.grace).await?;
+    save_settings(query).await
+}
+
+/// Holds the dataset for `reason`, or releases it.
+pub async fn hold(query: &Query, name: &DatasetName, reason: Option<&str>) -> Result<Warnings> {
+    query.catalog.set_hold(name, reason).await?;
+    save_settings(query).await
+}
+
+pub async fn delete(query: &Query, name: &DatasetName) -> Result<Warnings> {
+    query.catalog.delete_dataset(&query.catalog.dataset(name).await?.name).await?;
+    save_settings(query).await
+}
+
+pub async fn save_settings(query: &Query) -> Result<Warnings> {
+    let report = Mutex::default();
+    Cleaner::new(query.clone(), SAVE_LIMIT).save_settings(&report).await?;
+    Ok(report.into_inner().unsaved)
+}

@@ -1,0 +1,52 @@
+//! Makes a request for a job out of what a user has chosen, and defaults for the rest.
+
+use std::time::Duration;
+
+use logbale_ingest::{Request, Result};
+use logbale_store::Stores;
+use logbale_task_io::{Location, OutputConfig, Selection, SourceCleanup};
+
+#[derive(Clone, Debug, Default)]
+pub struct OutputChoices {
+    pub to: Option<Location>,
+    pub target_archive_size: Option<u64>,
+    pub level: Option<i64>,
+    pub timestamp_key: Option<String>,
+    pub unstructured: Option<bool>,
+}
+
+impl OutputChoices {
+    pub fn over(self, defaults: OutputConfig) -> OutputConfig {
+        OutputConfig {
+            destination: self.to.unwrap_or(defaults.destination),
+            target_archive_size: self.target_archive_size.unwrap_or(defaults.target_archive_size),
+            compression_level: self.level.unwrap_or(defaults.compression_level),
+            timestamp_key: self.timestamp_key.or(defaults.timestamp_key),
+            unstructured: self.unstructured.unwrap_or(defaults.unstructured),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CleanupChoices {
+    pub delete_sources: bool,
+    pub write_once: bool,
+    pub accept_recompression: bool,
+    pub quiet_for: Option<Duration>,
+}
+
+/// The request, with its local sources on this machine. No store has been asked about it yet.
+pub fn checked(
+    stores: &Stores,
+    mut selection: Selection,
+    dataset: String,
+    output: OutputConfig,
+    cleanup: CleanupChoices,
+) -> Result<Request> {
+    selection.host = stores.host_of(&selection.sources);
+    let request = Request::new(selection, dataset, output)?;
+    let CleanupChoices { delete_sources, write_once, accept_recompression, quiet_for } = cleanup;
+    let quiet_for = quiet_for.unwrap_or(SourceCleanup::default().quiet_for);
+    let terms = SourceCleanup { write_once, accept_recompression, quiet_for };
+    if delete_sources { request.deleting_sources(terms, stores) } else { Ok(request) }
+}
