@@ -11,6 +11,11 @@ DELETE FROM tombstones WHERE kind = 'marker' AND archive_id IN (SELECT id FROM a
 UPDATE placements SET expired = 0 WHERE archive_id IN (SELECT id FROM archives WHERE state = 'expired' AND foreign_catalog IS NOT NULL);
 UPDATE archives SET state = 'published' WHERE state = 'expired' AND foreign_catalog IS NOT NULL;
 
+-- The least and the greatest of its objects' keys, if they are from one store. Every machine's files count as one.
+ALTER TABLE archives ADD COLUMN source_store <text>;
+ALTER TABLE archives ADD COLUMN first_key <key>;
+ALTER TABLE archives ADD COLUMN last_key <key>;
+
 -- The catalogs that are gone, and whose archives this one has taken over.
 CREATE TABLE predecessors (
     name <name> NOT NULL PRIMARY KEY

@@ -159,7 +159,7 @@ fn extract_syncs_a_shared_parent_once_and_says_nothing_before_its_syncs() {
     cli.ok("compress logs");
     let (extract, mut traced) = (cli.command("extract logs --to out"), std::process::Command::new("strace"));
     traced
-        .args("-f -y -o trace -e trace=fsync,fdatasync,write".split(' '))
+        .args("-f -y -o trace -e trace=fsync,fdatasync,syncfs,rename,write".split(' '))
         .arg(extract.get_program())
         .args(extract.get_args());
     traced.envs(extract.get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(cli.path(""));
@@ -169,6 +169,8 @@ fn extract_syncs_a_shared_parent_once_and_says_nothing_before_its_syncs() {
     let syncs_of = |end: &str| {
         before.lines().filter(|line| line.contains("fsync(") && line.contains("/out") && line.contains(end)).count()
     };
-    assert_eq!((syncs_of("/out>"), syncs_of(".logbale-partial>"), syncs_of(">")), (1, 2000, 4001));
+    assert_eq!((syncs_of("/out>"), syncs_of(">")), (1, 2001));
+    let (unsynced, synced) = before.split_once("syncfs(").unwrap();
+    assert_eq!([unsynced, synced].map(|calls| calls.matches("rename(").count()), [0, 2000]);
     assert!(!after.contains("/out"));
 }

@@ -119,6 +119,15 @@ fn d15_no_catalog_deletes_beside_anothers_hold_or_after_it_was_taken_over_from()
 }
 
 #[test]
+fn a_dataset_that_is_deleted_and_made_again_can_be_deleted_again() {
+    let cli = held_dataset();
+    delete_dataset(&cli);
+    cli.ok("compress logs --to elsewhere");
+    delete_dataset(&cli);
+    assert!(cli.names("elsewhere").is_empty());
+}
+
+#[test]
 fn j16_a_directory_of_nothing_but_archives_is_an_error() {
     held_dataset().run("compress shared --dataset other").exited(1).said("all that it holds was skipped");
 }

@@ -1,5 +1,7 @@
 //! One block: what the manifest says of it, and its checksum.
 
+use std::ops::Range;
+
 use logbale_codec::{BlockFilter, Undecodable, Wanted};
 use logbale_records::Times;
 use serde::{Deserialize, Serialize};
@@ -52,6 +54,16 @@ impl PackedBlock {
 }
 
 impl Block {
+    /// For each of an archive's `blocks`: where it lies in the archive, and where in the content.
+    pub fn ranges(blocks: &[Self]) -> impl Iterator<Item = (Range<u64>, Range<u64>)> {
+        blocks.iter().scan((0, 0), |(stored, content), block| {
+            let starts = (*stored, *content);
+            *stored += u64::from(block.stored_len);
+            *content += u64::from(block.len);
+            Some((starts.0..*stored, starts.1..*content))
+        })
+    }
+
     pub fn decode(&self, stored: &[u8]) -> Result<Vec<u8>, Damage> {
         self.decode_with(stored, None)
     }

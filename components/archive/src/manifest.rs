@@ -15,6 +15,8 @@ const VERSION: u16 = 1;
 const FOOTER_LEN: usize = 14;
 /// Far above the manifest of the largest task or object, and small enough to read into memory.
 const MAX_MANIFEST_LEN: usize = 256 << 20;
+/// Whatever has passed the checksum and is not understood is a later release's, and no damage.
+const UNKNOWN: Damage = Damage::Newer(Unknown::Manifest);
 
 /// The first 128 bits of a BLAKE3 hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,10 +84,11 @@ pub struct Manifest {
     pub entries: Vec<Entry>,
 }
 
+/// A manifest as it is stored. Its table of objects is the slow part to decode, and a search may never need it.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+pub struct Outline {
     header: Header,
-    blocks: Vec<Block>,
+    pub blocks: Vec<Block>,
     table: Vec<PackedBlock>,
     #[serde(with = "serde_bytes")]
     hashes: Vec<u8>,
@@ -96,9 +99,9 @@ impl Manifest {
     pub fn to_tail(&self) -> Result<Vec<u8>, Damage> {
         let (text, hashes) = table::write(&self.entries);
         let table = text.chunks(MAX_BLOCK_LEN).map(|part| PackedBlock::new(part, self.header.level, false)).collect();
-        let stored = Stored { header: self.header.clone(), blocks: self.blocks.clone(), table, hashes };
+        let stored = Outline { header: self.header.clone(), blocks: self.blocks.clone(), table, hashes };
         let tail = Self::with_footer(rmp_serde::to_vec_named(&stored).map_err(|_| Damage::Manifest)?);
-        let size = self.stored_len() + tail.len() as u64;
+        let size = stored.stored_len() + tail.len() as u64;
         if Self::from_tail(&tail, size)? == *self { Ok(tail) } else { Err(Damage::Manifest) }
     }
 
@@ -125,42 +128,7 @@ impl Manifest {
 
     /// The manifest of an archive of `size` bytes that ends with `end`.
     pub fn from_tail(end: &[u8], size: u64) -> Result<Self, Damage> {
-        let tail_len = Self::tail_len(end)?;
-        let tail = &end[end.len().checked_sub(tail_len).ok_or(Damage::Manifest)?..];
-        let (summed, rest) = tail.split_at(tail_len - FOOTER_LEN + 4);
-        if crc32fast::hash(summed).to_le_bytes() != rest[..4] {
-            return Err(Damage::Manifest);
-        }
-        let manifest = Self::parse(&tail[..tail_len - FOOTER_LEN])?;
-        if manifest.stored_len() + tail_len as u64 == size { Ok(manifest) } else { Err(Damage::Manifest) }
-    }
-
-    /// `bytes` have passed their checksum. So whatever is not understood in them is a later release's, and no damage.
-    fn parse(bytes: &[u8]) -> Result<Self, Damage> {
-        const UNKNOWN: Damage = Damage::Newer(Unknown::Manifest);
-        let Stored { header, blocks, table, hashes } = rmp_serde::from_slice(bytes).map_err(|_| UNKNOWN)?;
-        let mut text = Vec::new();
-        for part in table {
-            let decoded = part.block.decode(&part.stored);
-            text.extend(decoded.map_err(|error| if let Damage::Newer(_) = error { error } else { UNKNOWN })?);
-            if text.len() > MAX_MANIFEST_LEN {
-                return Err(UNKNOWN);
-            }
-        }
-        let manifest = Self { header, blocks, entries: table::read(&text, &hashes).ok_or(UNKNOWN)? };
-        if manifest.is_consistent() { Ok(manifest) } else { Err(UNKNOWN) }
-    }
-
-    fn is_consistent(&self) -> bool {
-        let sized =
-            |block: &Block| block.len > 0 && block.len as usize <= MAX_BLOCK_LEN && block.stored_len <= block.len;
-        self.blocks.iter().all(sized)
-            && self.blocks.iter().map(|block| u64::from(block.len)).sum::<u64>() == self.content_len()
-            && self.entries.iter().all(|entry| entry.store < self.header.stores.len())
-    }
-
-    fn stored_len(&self) -> u64 {
-        self.blocks.iter().map(|block| u64::from(block.stored_len)).sum()
+        Outline::from_tail(end, size)?.to_manifest()
     }
 
     /// Where one of its objects came from.
@@ -174,11 +142,46 @@ impl Manifest {
 
     /// For each block: where it lies in the archive, and where in the content.
     pub fn block_ranges(&self) -> impl Iterator<Item = (Range<u64>, Range<u64>)> {
-        self.blocks.iter().scan((0, 0), |(stored, content), block| {
-            let starts = (*stored, *content);
-            *stored += u64::from(block.stored_len);
-            *content += u64::from(block.len);
-            Some((starts.0..*stored, starts.1..*content))
-        })
+        Block::ranges(&self.blocks)
+    }
+}
+
+impl Outline {
+    /// That of an archive of `size` bytes that ends with `end`.
+    pub fn from_tail(end: &[u8], size: u64) -> Result<Self, Damage> {
+        let tail_len = Manifest::tail_len(end)?;
+        let tail = &end[end.len().checked_sub(tail_len).ok_or(Damage::Manifest)?..];
+        let (summed, rest) = tail.split_at(tail_len - FOOTER_LEN + 4);
+        if crc32fast::hash(summed).to_le_bytes() != rest[..4] {
+            return Err(Damage::Manifest);
+        }
+        let outline: Self = rmp_serde::from_slice(&tail[..tail_len - FOOTER_LEN]).map_err(|_| UNKNOWN)?;
+        let is_sized =
+            |block: &Block| block.len > 0 && block.len as usize <= MAX_BLOCK_LEN && block.stored_len <= block.len;
+        if !outline.blocks.iter().all(is_sized) {
+            return Err(UNKNOWN);
+        }
+        if outline.stored_len() + tail_len as u64 == size { Ok(outline) } else { Err(Damage::Manifest) }
+    }
+
+    /// Decodes its table of objects.
+    pub fn to_manifest(&self) -> Result<Manifest, Damage> {
+        let mut text = Vec::new();
+        for part in &self.table {
+            let decoded = part.block.decode(&part.stored);
+            text.extend(decoded.map_err(|error| if let Damage::Newer(_) = error { error } else { UNKNOWN })?);
+            if text.len() > MAX_MANIFEST_LEN {
+                return Err(UNKNOWN);
+            }
+        }
+        let entries = table::read(&text, &self.hashes).ok_or(UNKNOWN)?;
+        let manifest = Manifest { header: self.header.clone(), blocks: self.blocks.clone(), entries };
+        let is_consistent = self.blocks.iter().map(|block| u64::from(block.len)).sum::<u64>() == manifest.content_len()
+            && manifest.entries.iter().all(|entry| entry.store < self.header.stores.len());
+        if is_consistent { Ok(manifest) } else { Err(UNKNOWN) }
+    }
+
+    fn stored_len(&self) -> u64 {
+        self.blocks.iter().map(|block| u64::from(block.stored_len)).sum()
     }
 }

@@ -6,7 +6,7 @@ use logbale_task_io::{ArchiveName, JobId, Location, Message, ObjectId, TaskId, T
 
 use crate::sql::{BATCH, Row, Sql, sql, storable};
 use crate::transaction::{Named, Tx};
-use crate::{Catalog, Result};
+use crate::{Catalog, KeySpan, Result};
 
 /// Why an object failed, or a warning about one that was archived.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +40,7 @@ pub struct ArchiveContents {
     pub size: u64,
     pub object_count: usize,
     pub times: Times,
+    pub keys: Option<KeySpan>,
     /// The objects that are to have their place in it.
     pub objects: Vec<Placed>,
 }
@@ -61,6 +62,7 @@ impl ArchiveContents {
             size,
             object_count: manifest.entries.len(),
             times,
+            keys: KeySpan::of(manifest),
             objects: manifest.entries.iter().zip(ids).enumerate().map(place).collect(),
         }
     }
@@ -202,6 +204,16 @@ impl Tx {
             id
         ))
         .await?;
+        if let Some(KeySpan { store, first, last }) = &archive.keys {
+            self.run(sql!(
+                "UPDATE archives SET source_store = ?, first_key = ?, last_key = ? WHERE id = ?",
+                store,
+                first,
+                last,
+                id
+            ))
+            .await?;
+        }
         self.place(id, dataset, job, &archive.objects).await
     }
 

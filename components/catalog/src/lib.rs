@@ -48,7 +48,7 @@ pub use logbale_coordinator::{
     Attempt, Claimed, Job, JobKind, JobObject, JobStatus, OwnJob, Owner, Persist, Position, Settlement, Totals, Wait,
 };
 pub use objects::ListedObject;
-pub use published::{Archive, ArchivedObject, Growth};
+pub use published::{Archive, ArchivedObject, Growth, KeySpan};
 pub use repair::{Adoption, FoundArchive, UNKNOWN_CATALOG};
 pub use reserve::Reserve;
 pub use runner::{RunnerState, RunnerTask};

@@ -1,6 +1,6 @@
 //! Reads what is published: archives, and the objects in them.
 
-use logbale_archive::Hash;
+use logbale_archive::{Hash, Manifest};
 use logbale_records::Times;
 use logbale_task_io::{DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
 
@@ -28,6 +28,27 @@ pub struct Archive {
     pub foreign_catalog: Option<String>,
     /// Whether the catalog tells machines apart, and so may know a file's machine better than the manifest does.
     pub knows_machines: bool,
+    pub keys: Option<KeySpan>,
+}
+
+/// Where all of an archive's objects came from. `Local` stands for the files of any machines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeySpan {
+    pub store: StoreRef,
+    pub first: Key,
+    pub last: Key,
+}
+
+impl KeySpan {
+    pub(crate) fn of(manifest: &Manifest) -> Option<Self> {
+        let store = match &manifest.header.stores[..] {
+            stores if stores.iter().all(StoreRef::is_file_system) => StoreRef::Local,
+            [store] => store.clone(),
+            _ => return None,
+        };
+        let keys = || manifest.entries.iter().map(|entry| &entry.meta.key);
+        Some(Self { store, first: keys().min()?.clone(), last: keys().max()?.clone() })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +83,8 @@ pub(crate) fn select_archives() -> Sql {
     sql!(
         "SELECT a.id, s.name, a.object_key, a.size, a.object_count, a.placed_count, a.content_size, a.first_time,
             a.last_time, a.times_floating, a.times_unknown, a.surveyed, a.published_ms, a.foreign_catalog,
-            COALESCE((SELECT 1 FROM stores m WHERE m.name > 'local@' AND m.name < 'localA' LIMIT 1), 0)
+            COALESCE((SELECT 1 FROM stores m WHERE m.name > 'local@' AND m.name < 'localA' LIMIT 1), 0),
+            a.source_store, a.first_key, a.last_key
         FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.state <> 'staged'"
     )
 }
@@ -80,6 +102,12 @@ pub(crate) fn read_archive(row: &mut Row) -> Result<Archive> {
         published_ms: row.get()?,
         foreign_catalog: row.get()?,
         knows_machines: row.flag()?,
+        keys: match (row.get::<Option<String>>()?, row.get()?, row.get()?) {
+            (Some(store), Some(first), Some(last)) => {
+                StoreRef::try_from(store).ok().map(|store| KeySpan { store, first: Key(first), last: Key(last) })
+            }
+            _ => None,
+        },
     })
 }
 

@@ -156,10 +156,12 @@ impl Catalog {
                 "DELETE FROM placements WHERE dataset_id = ?",
                 "DELETE FROM fields WHERE dataset_id = ?",
                 "DELETE FROM tombstones WHERE dataset_id = ? AND kind = 'source'",
-                "UPDATE datasets SET settings_version = settings_version + 1 WHERE id = ? AND settings_version > 0",
                 "UPDATE datasets SET deleted = 1, retain_ms = NULL, zone = NULL WHERE id = ?",
             ] {
                 tx.run(sql!(forget, id)).await?;
+            }
+            if tx.number(sql!("SELECT 1 FROM datasets WHERE id = ? AND settings_version > 0", id)).await?.is_some() {
+                tx.note_settings_change(dataset).await?;
             }
             tx.run(sql!("UPDATE tombstones SET reason = ? WHERE dataset_id = ?", DATASET_DELETED, id)).await?;
             tx.forget_ids();

@@ -3,25 +3,18 @@
 use std::sync::Arc;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use logbale_runtime::joined;
 use logbale_store::Store;
 use logbale_task_io::{Location, StoreRef};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
 use crate::contents::contents;
 use crate::paths::Paths;
 use crate::restore::Restore;
 use crate::selection::{Ordinals, Selection};
+use crate::writers::Writers;
 use crate::{Error, Query, Result, Scope};
 
 /// The next archive opens while this one's last blocks are written.
 const CONCURRENT_ARCHIVES: usize = 2;
-/// Each holds a part of its object until that is sent.
-const CONCURRENT_WRITES: usize = 16;
-/// Small objects are mostly waiting, so more of them go at once.
-const CONCURRENT_SMALL_WRITES: usize = 64;
-const SMALL: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -119,48 +112,39 @@ impl Extract {
                 });
             }
         };
-        let (mut parts, mut writers, mut current) = (contents(archive.clone(), ordinals), JoinSet::new(), None);
-        while let Some(part) = parts.next().await {
-            let is_small = archive.manifest.entries[part.ordinal].content_len() < SMALL;
-            while writers.len() >= if is_small { CONCURRENT_SMALL_WRITES } else { CONCURRENT_WRITES }
-                && let Some(written) = writers.join_next().await
-            {
-                report(joined(async { written }).await);
+        let restore = |ordinal: usize| {
+            let entry = archive.manifest.entries[ordinal].clone();
+            let source = archive.manifest.location_of(&entry);
+            let ((path, is_escaped), cores) = (self.paths.path(&source), self.query.cores.clone());
+            let (target, store) = (self.target.join(&*path), store.clone());
+            Restore {
+                entry,
+                source,
+                is_escaped,
+                target,
+                store,
+                cores,
+                decoded: self.decoded,
+                overwrite: self.overwrite,
             }
-            let sender = current.take().unwrap_or_else(|| {
-                let (sender, receiver) = mpsc::channel(1);
-                let entry = archive.manifest.entries[part.ordinal].clone();
-                let source = archive.manifest.location_of(&entry);
-                let (path, escaped) = self.paths.path(&source);
-                let (target, cores) = (self.target.join(&*path), self.query.cores.clone());
-                let restore = Restore {
-                    entry,
-                    target,
-                    store: store.clone(),
-                    cores,
-                    decoded: self.decoded,
-                    overwrite: self.overwrite,
-                };
-                writers.spawn(async move {
-                    Extracted {
-                        outcome: restore.run(receiver).await,
-                        source: Some(source),
-                        objects: 1,
-                        content_bytes: restore.entry.content_len(),
-                        recompressed: restore.entry.source.is_some() && !restore.decoded,
-                        escaped_to: escaped.then_some(restore.target),
-                    }
-                });
-                sender
-            });
-            let last = part.last;
+        };
+        let (mut parts, mut writers) = (contents(archive.clone(), ordinals), Writers::new(store.clone(), report));
+        let mut current = None;
+        while let Some(part) = parts.next().await {
             progress(part.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64));
+            let sender = match current.take() {
+                Some(sender) => sender,
+                None if part.last => {
+                    writers.write_whole(restore(part.ordinal), part).await;
+                    continue;
+                }
+                None => writers.start(restore(part.ordinal)).await,
+            };
+            let last = part.last;
             // A writer that has failed takes no more, and reports why.
             let _ = sender.send(part).await;
             current = (!last).then_some(sender);
         }
-        while let Some(written) = writers.join_next().await {
-            report(joined(async { written }).await);
-        }
+        writers.finish().await;
     }
 }

@@ -14,6 +14,7 @@ mod selection;
 mod settings;
 mod sums;
 mod verify;
+mod writers;
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt};
-use logbale_archive::{Block, Damage, Manifest};
+use logbale_archive::{Block, Damage, Manifest, Outline};
 use logbale_catalog::Archive;
 use logbale_codec::BlockFilter;
 use logbale_runtime::{Cores, blocking, joined};
@@ -29,12 +29,20 @@ struct Stored {
     store: Arc<dyn Store>,
 }
 
-pub struct OpenArchive {
+/// An archive whose blocks can be read, and whose objects are not known yet.
+pub struct OpenBlocks {
     stored: Stored,
     cores: Cores,
-    pub manifest: Manifest,
+    pub outline: Outline,
     /// For each block: where it lies in the archive, and where in the content.
     pub ranges: Vec<(Range<u64>, Range<u64>)>,
+}
+
+#[derive(derive_more::Deref)]
+pub struct OpenArchive {
+    #[deref(forward)]
+    blocks: Arc<OpenBlocks>,
+    pub manifest: Manifest,
 }
 
 impl Stored {
@@ -59,7 +67,11 @@ impl Query {
     }
 
     pub(crate) async fn open(&self, archive: &Archive) -> Result<Arc<OpenArchive>> {
-        let mut opened = self.open_at(archive.location.clone(), archive.size).await?;
+        self.complete(archive, self.open_blocks(archive.location.clone(), archive.size).await?).await
+    }
+
+    pub(crate) async fn complete(&self, archive: &Archive, blocks: Arc<OpenBlocks>) -> Result<Arc<OpenArchive>> {
+        let mut opened = blocks.with_objects().await?;
         if opened.manifest.entries.len() as u64 != archive.object_count {
             return Err(opened.damaged(Damage::Manifest));
         }
@@ -83,7 +95,7 @@ impl Query {
         Ok(())
     }
 
-    pub(crate) async fn open_at(&self, location: Location, size: u64) -> Result<OpenArchive> {
+    pub(crate) async fn open_blocks(&self, location: Location, size: u64) -> Result<Arc<OpenBlocks>> {
         let store = self
             .stores
             .open(&location.store)
@@ -100,13 +112,27 @@ impl Query {
         if tail_len > end.len() {
             end = stored.read(size.saturating_sub(tail_len as u64)..size).await?;
         }
-        let manifest =
-            blocking(move || Manifest::from_tail(&end, size)).await.map_err(|damage| stored.damaged(damage))?;
-        Ok(OpenArchive { stored, cores: self.cores.clone(), ranges: manifest.block_ranges().collect(), manifest })
+        let outline =
+            blocking(move || Outline::from_tail(&end, size)).await.map_err(|damage| stored.damaged(damage))?;
+        Ok(Arc::new(OpenBlocks {
+            stored,
+            cores: self.cores.clone(),
+            ranges: Block::ranges(&outline.blocks).collect(),
+            outline,
+        }))
     }
 }
 
-impl OpenArchive {
+impl OpenBlocks {
+    pub async fn with_objects(self: Arc<Self>) -> Result<OpenArchive> {
+        blocking(move || {
+            Ok(OpenArchive {
+                manifest: self.outline.to_manifest().map_err(|damage| self.damaged(damage))?,
+                blocks: self,
+            })
+        })
+        .await
+    }
     pub fn damaged(&self, damage: Damage) -> Error {
         self.stored.damaged(damage)
     }
@@ -119,6 +145,31 @@ impl OpenArchive {
         if found.size == size { Ok(()) } else { Err(self.damaged(Damage::Padded)) }
     }
 
+    pub async fn decode_block(&self, index: usize) -> Result<Bytes> {
+        self.with_block(index, Block::decode).await.map(Bytes::from)
+    }
+
+    /// `None` means that `wanted` ruled the block out by its dictionaries.
+    pub async fn decode_block_if(
+        &self,
+        index: usize,
+        wanted: impl Fn(&BlockFilter) -> bool + Send + 'static,
+    ) -> Result<Option<Bytes>> {
+        Ok(self.with_block(index, move |block, stored| block.decode_if(stored, &wanted)).await?.map(Bytes::from))
+    }
+
+    async fn with_block<T: Send + 'static>(
+        &self,
+        index: usize,
+        decode: impl FnOnce(&Block, &[u8]) -> std::result::Result<T, Damage> + Send + 'static,
+    ) -> Result<T> {
+        let (block, stored) =
+            (self.outline.blocks[index].clone(), self.stored.read(self.ranges[index].0.clone()).await?);
+        self.cores.run(move || decode(&block, &stored)).await.map_err(|damage| self.damaged(damage))
+    }
+}
+
+impl OpenArchive {
     /// The blocks that hold the objects at `ordinals`, which rise.
     pub fn blocks_holding(&self, ordinals: &[usize]) -> Vec<usize> {
         let mut blocks: Vec<_> =
@@ -144,28 +195,5 @@ impl OpenArchive {
             spawned(async move { (index, archive.decode_block(index).await) })
         };
         stream::iter(blocks).map(start).buffered(ahead).boxed()
-    }
-
-    pub async fn decode_block(&self, index: usize) -> Result<Bytes> {
-        self.with_block(index, Block::decode).await.map(Bytes::from)
-    }
-
-    /// `None` means that `wanted` ruled the block out by its dictionaries.
-    pub async fn decode_block_if(
-        &self,
-        index: usize,
-        wanted: impl Fn(&BlockFilter) -> bool + Send + 'static,
-    ) -> Result<Option<Bytes>> {
-        Ok(self.with_block(index, move |block, stored| block.decode_if(stored, &wanted)).await?.map(Bytes::from))
-    }
-
-    async fn with_block<T: Send + 'static>(
-        &self,
-        index: usize,
-        decode: impl FnOnce(&Block, &[u8]) -> std::result::Result<T, Damage> + Send + 'static,
-    ) -> Result<T> {
-        let (block, stored) =
-            (self.manifest.blocks[index].clone(), self.stored.read(self.ranges[index].0.clone()).await?);
-        self.cores.run(move || decode(&block, &stored)).await.map_err(|damage| self.damaged(damage))
     }
 }

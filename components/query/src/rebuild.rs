@@ -77,7 +77,8 @@ impl Query {
         }
         let open = async |(marked, name, meta): (bool, ArchiveName, ObjectMeta)| {
             let location = Location::new(&root.store, &meta.key);
-            (self.open_at(location.clone(), meta.size).await, location, meta.size, marked, name)
+            let open = async { self.open_blocks(location.clone(), meta.size).await?.with_objects().await };
+            (open.await, location, meta.size, marked, name)
         };
         let mut opened = stream::iter(archives).map(open).buffered(ARCHIVES_AHEAD);
         while let Some((archive, location, size, marked, name)) = opened.next().await {

@@ -2,21 +2,25 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use logbale_archive::{Entry, Hash, Hasher};
 use logbale_records::Recompressor;
 use logbale_runtime::Cores;
-use logbale_store::{Store, Upload};
+use logbale_store::{NewObject, Store, Upload};
 use logbale_task_io::{Location, ObjectMeta};
 use tokio::sync::mpsc;
 
 use crate::contents::{Part, recompress};
-use crate::{Error, Outcome, Result};
+use crate::{Error, Extracted, Outcome, Result};
 
 /// An object is read this much at a time, to be hashed.
 const CHUNK: u64 = 4 << 20;
 
 pub struct Restore {
     pub entry: Entry,
+    pub source: Location,
+    /// Whether the target is not the path that its key would make.
+    pub is_escaped: bool,
     pub target: Location,
     pub store: Arc<dyn Store>,
     pub cores: Cores,
@@ -30,14 +34,37 @@ enum Sink {
 }
 
 impl Restore {
-    pub async fn run(&self, parts: mpsc::Receiver<Part>) -> Result<Outcome> {
+    pub async fn run(self, parts: mpsc::Receiver<Part>) -> Extracted {
         let outcome = self.write(parts).await;
         // A dropped upload to a directory removes its own file. Parts sent to S3 would stay, and be billed.
         if outcome.as_ref().is_err_and(|error| !matches!(error, Error::Differs(_))) && !self.store.is_local() {
             // The error that led here says more than this one would.
             let _ = self.store.abort_uploads(&self.target.key).await;
         }
-        outcome
+        self.ended(outcome)
+    }
+
+    pub fn ended(self, outcome: Result<Outcome>) -> Extracted {
+        Extracted {
+            outcome,
+            source: Some(self.source),
+            objects: 1,
+            content_bytes: self.entry.content_len(),
+            recompressed: self.entry.source.is_some() && !self.decoded,
+            escaped_to: self.is_escaped.then_some(self.target),
+        }
+    }
+
+    /// The object as it is to be stored, given all of its `content`. This may take a core for a while.
+    pub fn whole(&self, content: &Bytes) -> std::io::Result<NewObject> {
+        let bytes = match self.entry.source.filter(|_| !self.decoded) {
+            Some(source) => {
+                let mut encoder = Recompressor::new(source.container)?;
+                [encoder.write(content)?, encoder.finish()?].concat().into()
+            }
+            None => content.clone(),
+        };
+        Ok(NewObject { key: self.target.key.clone(), modified_ns: self.entry.meta.modified_ns, bytes })
     }
 
     async fn write(&self, mut parts: mpsc::Receiver<Part>) -> Result<Outcome> {

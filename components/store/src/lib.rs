@@ -34,6 +34,14 @@ pub fn is_written_by_logbale(key: &Key) -> bool {
     ArchiveName::of_file(name).is_some() || SavedSettings::is_file_name(name) || directory::is_partial_file(name)
 }
 
+/// A small object, whole.
+#[derive(Clone, Debug)]
+pub struct NewObject {
+    pub key: Key,
+    pub modified_ns: i64,
+    pub bytes: Bytes,
+}
+
 /// Something that a listing came across.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Listed {
@@ -138,6 +146,12 @@ pub trait Store: Send + Sync {
         let mut upload = self.upload(key, None);
         upload.write(bytes).await?;
         upload.finish().await
+    }
+
+    /// Puts many small objects at once, if the store has a faster way than one by one, and says of each whether it has.
+    /// It leaves any whose key is taken or that it has trouble with. The caller then uploads those, and learns why.
+    async fn put_new(&self, objects: Vec<NewObject>) -> Vec<bool> {
+        vec![false; objects.len()]
     }
 
     /// As [`head`](Self::head), but absence is no error.

@@ -4,19 +4,19 @@ use logbale_archive::Start;
 use logbale_records::Times;
 
 use super::{Demands, Window};
-use crate::reader::OpenArchive;
+use crate::reader::{OpenArchive, OpenBlocks};
 
 impl Demands {
     /// Whether the block `index` cannot be read apart from the one before it.
-    pub(super) fn is_joined(&self, archive: &OpenArchive, index: usize) -> bool {
+    pub(super) fn is_joined(&self, archive: &OpenBlocks, index: usize) -> bool {
         let least = if self.records { Start::MidRecord } else { Start::MidLine };
-        archive.manifest.blocks.get(index).is_some_and(|block| block.start >= least)
+        archive.outline.blocks.get(index).is_some_and(|block| block.start >= least)
     }
 
-    /// The blocks to fetch, each with whether its dictionaries may rule it out.
-    pub(super) fn blocks(&self, archive: &OpenArchive, ordinals: &[usize], window: &Window) -> Vec<(usize, bool)> {
+    /// Which of the `candidates` to fetch, each with whether its dictionaries may rule it out.
+    pub(super) fn blocks(&self, archive: &OpenBlocks, candidates: Vec<usize>, window: &Window) -> Vec<(usize, bool)> {
         let mut before = Times::default();
-        let mut in_window: Vec<_> = (archive.manifest.blocks.iter())
+        let mut in_window: Vec<_> = (archive.outline.blocks.iter())
             .map(|block| {
                 before = if block.times.inherits { before } else { Times::default() };
                 before.include(block.times);
@@ -28,12 +28,7 @@ impl Demands {
         }
         let may_filter =
             |index| !self.need.is_nothing() && !self.is_joined(archive, index) && !self.is_joined(archive, index + 1);
-        archive
-            .blocks_holding(ordinals)
-            .into_iter()
-            .filter(|&index| in_window[index])
-            .map(|index| (index, may_filter(index)))
-            .collect()
+        candidates.into_iter().filter(|&index| in_window[index]).map(|index| (index, may_filter(index))).collect()
     }
 
     /// The earlier blocks that the reader must have seen before the block `index`, though they cannot match.

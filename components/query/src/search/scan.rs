@@ -9,9 +9,10 @@ use logbale_catalog::Archive;
 use logbale_codec::BlockFilter;
 use logbale_runtime::blocking;
 use logbale_task_io::{DatasetName, Location};
+use tokio::sync::OnceCell;
 
 use super::{Demands, Origin, Reader, Source, Text, Window};
-use crate::reader::{OpenArchive, spawned};
+use crate::reader::{OpenArchive, OpenBlocks, spawned};
 use crate::{Error, Query, Result, Scope, Versions};
 
 const ARCHIVES_AHEAD: usize = 8;
@@ -30,8 +31,35 @@ struct Target {
     ordinals: Vec<usize>,
 }
 
+/// An archive that becomes a [`Target`] once one of its blocks may match.
+struct Candidate {
+    query: Query,
+    archive: Archive,
+    ordinals: Vec<usize>,
+    blocks: Arc<OpenBlocks>,
+    target: OnceCell<Result<Arc<Target>>>,
+}
+
+impl Candidate {
+    async fn target(&self) -> Result<Arc<Target>> {
+        let open = || async {
+            let archive = self.query.complete(&self.archive, self.blocks.clone()).await?;
+            Ok(Arc::new(Target { id: self.archive.id, archive, ordinals: self.ordinals.clone() }))
+        };
+        self.target.get_or_init(open).await.clone()
+    }
+
+    /// The blocks that hold the objects that are searched.
+    async fn blocks(&self) -> Result<Vec<usize>> {
+        if self.ordinals.len() as u64 == self.archive.object_count {
+            return Ok((0..self.blocks.ranges.len()).collect());
+        }
+        Ok(self.target().await?.archive.blocks_holding(&self.ordinals))
+    }
+}
+
 /// A block, unless its dictionaries ruled it out.
-type Fetched = (Arc<Target>, usize, Result<Option<Bytes>>);
+type Fetched = Option<(Arc<Target>, usize, Bytes)>;
 
 struct Feeder<R> {
     reader: R,
@@ -81,11 +109,9 @@ impl Query {
         while let Some(fetched) = blocks.next().await {
             match fetched {
                 Err(error @ Error::Catalog(_)) => return Err(error),
-                Err(error) | Ok((_, _, Err(error))) => feeder.fail(error),
-                Ok((target, index, Ok(Some(bytes)))) => {
-                    feeder = feeder.feed_with_neighbours(&target, index, bytes).await?
-                }
-                Ok((_, _, Ok(None))) => {}
+                Err(error) => feeder.fail(error),
+                Ok(Some((target, index, bytes))) => feeder = feeder.feed_with_neighbours(&target, index, bytes).await?,
+                Ok(None) => {}
             }
         }
         Ok(Scanned { reader: feeder.reader, failures: feeder.failures })
@@ -99,27 +125,30 @@ impl Query {
     ) -> BoxStream<'a, Result<Fetched>> {
         let open = |(archive, ordinals): (Archive, Vec<usize>)| {
             let query = self.clone();
-            spawned(
-                async move { Ok(Arc::new(Target { id: archive.id, archive: query.open(&archive).await?, ordinals })) },
-            )
+            spawned(async move {
+                let blocks = query.open_blocks(archive.location.clone(), archive.size).await?;
+                let candidate = Arc::new(Candidate { query, archive, ordinals, blocks, target: OnceCell::new() });
+                Ok((candidate.blocks().await?, candidate))
+            })
         };
-        let targets = archives
+        let candidates = archives
             .try_filter(|(_, ordinals)| std::future::ready(!ordinals.is_empty()))
             .map_ok(open)
             .try_buffered(ARCHIVES_AHEAD);
-        let fetches = targets.map_ok(move |target: Arc<Target>| {
-            let (blocks, demands) = (demands.blocks(&target.archive, &target.ordinals, window), demands.clone());
+        let fetches = candidates.map_ok(move |(blocks, candidate): (_, Arc<Candidate>)| {
+            let (blocks, demands) = (demands.blocks(&candidate.blocks, blocks, window), demands.clone());
             stream::iter(blocks).map(move |(index, may_filter)| {
-                let (target, demands) = (target.clone(), demands.clone());
+                let (candidate, demands) = (candidate.clone(), demands.clone());
                 Ok::<_, Error>(spawned(async move {
                     let wanted =
                         move |filter: &BlockFilter| demands.need.is_met(&|string| filter.may_hold(string.needle()));
                     let bytes = if may_filter {
-                        target.archive.decode_block_if(index, wanted).await
+                        candidate.blocks.decode_block_if(index, wanted).await?
                     } else {
-                        target.archive.decode_block(index).await.map(Some)
+                        Some(candidate.blocks.decode_block(index).await?)
                     };
-                    Ok((target, index, bytes))
+                    let Some(bytes) = bytes else { return Ok(None) };
+                    Ok(Some((candidate.target().await?, index, bytes)))
                 }))
             })
         });

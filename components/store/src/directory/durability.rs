@@ -24,6 +24,11 @@ pub trait Disk: Send + Sync {
     fn sync(&self, file: &File, _path: &Path) -> io::Result<()> {
         file.sync_all()
     }
+
+    /// Syncs everything on the file system that has `file`, and fails if any write there has since it was opened.
+    fn sync_file_system(&self, file: &File) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(file)?)
+    }
 }
 
 pub struct RealDisk;
@@ -34,6 +39,10 @@ pub struct UnsyncedDisk;
 
 impl Disk for UnsyncedDisk {
     fn sync(&self, _: &File, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn sync_file_system(&self, _: &File) -> io::Result<()> {
         Ok(())
     }
 }
@@ -91,7 +100,10 @@ impl Durability {
 
     /// Notes that `path` was added to its directory, or removed from it.
     pub fn entry_changed(&self, path: &Path) {
-        self.directories.lock().unsynced.extend(path.parent().map(Path::to_owned));
+        let unsynced = &mut self.directories.lock().unsynced;
+        if let Some(parent) = path.parent().filter(|parent| !unsynced.contains(*parent)) {
+            unsynced.insert(parent.to_owned());
+        }
     }
 
     pub fn sync_directories(&self) -> Result<()> {

@@ -29,6 +29,10 @@ const LOCAL_FILE_SYSTEMS: [u32; 11] = [
     0x2011_bab0,
 ];
 
+pub fn is_on_local_disk(file: &File) -> io::Result<bool> {
+    Ok(LOCAL_FILE_SYSTEMS.contains(&(fstatfs(file)?.f_type as u32)))
+}
+
 /// It ends when this is dropped.
 pub struct Lease(File);
 
@@ -46,7 +50,7 @@ impl Lease {
     pub fn take(directory: impl AsFd, name: &std::ffi::OsStr) -> Result<std::result::Result<Self, Writers>> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let file = File::from(openat(directory, name, flags, Mode::empty()).map_err(io::Error::from)?);
-        if !LOCAL_FILE_SYSTEMS.contains(&(fstatfs(&file).map_err(io::Error::from)?.f_type as u32)) {
+        if !is_on_local_disk(&file)? {
             return Ok(Err(Writers::Unknown));
         }
         // A writer's arrival is signalled. The usual signal would end this process, and this one is ignored.

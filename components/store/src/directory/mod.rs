@@ -1,5 +1,6 @@
 //! A store over a local directory.
 
+mod batch;
 mod durability;
 mod lease;
 mod list;
@@ -22,7 +23,7 @@ use logbale_runtime::blocking;
 use logbale_task_io::{Key, ObjectMeta};
 use rustix::fs::{CWD, Mode, OFlags};
 
-use crate::{Deletion, Doomed, Error, Pages, Result, Store, Upload, Writers};
+use crate::{Deletion, Doomed, Error, NewObject, Pages, Result, Store, Upload, Writers};
 use durability::Durability;
 pub use durability::{Disk, RealDisk};
 use lease::Lease;
@@ -160,6 +161,11 @@ impl Store for Directory {
 
     fn upload(&self, key: &Key, modified_ns: Option<i64>) -> Box<dyn Upload> {
         Box::new(upload::FileUpload::new(self.durability.clone(), self.path(key), modified_ns))
+    }
+
+    async fn put_new(&self, objects: Vec<NewObject>) -> Vec<bool> {
+        let store = self.clone();
+        blocking(move || store.put_in_batches(&objects)).await
     }
 
     async fn sync(&self) -> Result<()> {

@@ -32,14 +32,15 @@ pub fn partial_path(path: &Path) -> PathBuf {
 }
 
 /// An open, locked partial file, which is removed unless it is renamed.
-struct Partial {
-    file: File,
+pub struct Partial {
+    pub file: File,
+    pub device: u64,
     path: PathBuf,
     renamed: bool,
 }
 
 impl Partial {
-    fn create(durability: &Durability, target: &Path) -> Result<Self> {
+    pub fn create(durability: &Durability, target: &Path) -> Result<Self> {
         let (path, directory) = (partial_path(target), target.parent().unwrap_or(target));
         let open = || -> Result<io::Result<File>> {
             durability.make_directories(directory)?;
@@ -67,7 +68,19 @@ impl Partial {
         if found.len() > 0 {
             file.set_len(0)?;
         }
-        Ok(Self { file, path, renamed: false })
+        Ok(Self { file, device: found.dev(), path, renamed: false })
+    }
+
+    /// A time before 1970 is not kept.
+    pub fn set_modified(&self, ns: i64) -> io::Result<()> {
+        u64::try_from(ns).map_or(Ok(()), |ns| self.file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(ns)))
+    }
+
+    pub fn rename(mut self, durability: &Durability, target: &Path) -> Result<()> {
+        fs::rename(&self.path, target)?;
+        self.renamed = true;
+        durability.entry_changed(target);
+        Ok(())
     }
 }
 
@@ -123,16 +136,11 @@ impl Upload for FileUpload {
     async fn finish(mut self: Box<Self>) -> Result<()> {
         let flush = self.flush();
         blocking(move || {
-            let (mut partial, path) = (flush()?, self.path?);
-            if let Some(since_1970) = self.modified_ns.and_then(|ns| u64::try_from(ns).ok()) {
-                partial.file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(since_1970))?;
-            }
+            let (partial, path) = (flush()?, self.path?);
+            self.modified_ns.map(|ns| partial.set_modified(ns)).transpose()?;
             let synced = self.durability.disk.sync(&partial.file, &path);
             synced.map_err(|error| Error::other(format!("cannot sync it: {error}")))?;
-            fs::rename(&partial.path, &path)?;
-            partial.renamed = true;
-            self.durability.entry_changed(&path);
-            Ok(())
+            partial.rename(&self.durability, &path)
         })
         .await
     }
