@@ -56,6 +56,7 @@ tasks:
       - task bench-service
       - task bench-cluster -- {{.CLI_ARGS}}
       - task bench-commands -- {{.CLI_ARGS}}
+      - task bench-objects -- {{.CLI_ARGS}}
 
   bench-logs:
     desc: "Measure size, speed and search: task bench-logs -- DIRECTORY"
@@ -73,7 +74,7 @@ tasks:
       - python3 {{.ROOT_DIR}}/benches/scale.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
 
   bench-*:
-    desc: "Run one benchmark: purge, service or soak, or with a DIRECTORY of logs, cluster or commands"
+    desc: "Run one benchmark: purge, service or soak, or with a DIRECTORY of logs, cluster, commands or objects"
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
       - cargo build --release --package logbale --package logbale-benches --manifest-path {{.ROOT_DIR}}/Cargo.toml

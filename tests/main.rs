@@ -22,7 +22,6 @@ mod inputs;
 mod job_config;
 mod lister;
 mod machines;
-mod messages;
 mod outages;
 mod ownership;
 mod protocols;

@@ -14,5 +14,5 @@ mod tests;
 
 pub use block::{Block, MAX_BLOCK_LEN, PackedBlock, Start};
 pub use error::{Damage, Unknown};
-pub use manifest::{Entry, Hash, Hasher, Header, Manifest, Outline, Source};
+pub use manifest::{Entry, Hash, Hasher, Header, Manifest, Outline, SourceContainer};
 pub use packer::{Packer, PlainBlock};

@@ -54,7 +54,7 @@ pub struct Header {
 
 /// The container that an object's content came in, and the hash of its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Source {
+pub struct SourceContainer {
     pub container: Container,
     pub hash: Hash,
 }
@@ -68,7 +68,7 @@ pub struct Entry {
     /// Where its content lies in the blocks' decoded bytes, taken as one sequence.
     pub content: Range<u64>,
     pub hash: Hash,
-    pub source: Option<Source>,
+    pub source: Option<SourceContainer>,
 }
 
 impl Entry {

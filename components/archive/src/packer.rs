@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use crate::{Entry, Hasher, Header, PackedBlock, Source, Start};
+use crate::{Entry, Hasher, Header, PackedBlock, SourceContainer, Start};
 use logbale_codec::{LARGE_BLOCK_LEN, block_len, level_for};
 use logbale_records::{TimeReader, Times, continues};
 use logbale_task_io::ObjectMeta;
@@ -131,7 +131,7 @@ impl Packer {
         self.modified_ns = modified_ns;
     }
 
-    pub fn end_object(&mut self, store: usize, meta: ObjectMeta, source: Option<Source>) {
+    pub fn end_object(&mut self, store: usize, meta: ObjectMeta, source: Option<SourceContainer>) {
         let content = self.object_start()..self.end();
         self.entries.push(Entry { store, meta, content, hash: self.hasher.finish(), source });
     }

@@ -6,7 +6,7 @@ use logbale_records::Container;
 use logbale_task_io::{Key, ObjectMeta};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 
-use crate::{Entry, Hash, Source};
+use crate::{Entry, Hash, SourceContainer};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 const NO_CONTAINER: &str = "plain";
@@ -41,7 +41,7 @@ pub fn read(text: &[u8], hashes: &[u8]) -> Option<Vec<Entry>> {
         let hash = hashes.next()?;
         let source = match container {
             NO_CONTAINER => None,
-            name => Some(Source {
+            name => Some(SourceContainer {
                 container: Container::ALL.into_iter().find(|known| known.name() == name)?,
                 hash: hashes.next()?,
             }),

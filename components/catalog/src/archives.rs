@@ -18,11 +18,11 @@ pub struct UnsettledArchive {
 impl Catalog {
     /// Records an archive before its first byte is stored.
     pub async fn stage_archive(&self, name: ArchiveName, dataset: &DatasetName, location: &Location) -> Result<()> {
-        let owner = self.enlist().await?;
+        let owner = self.register_owner().await?;
         self.transact(|mut tx| async {
             let dataset = tx.id_of(Named::Dataset, dataset).await?;
             tx.stage(name, dataset, location, owner).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -46,13 +46,13 @@ impl Catalog {
                     name
                 ))
                 .await?;
-                return tx.commit(());
+                return tx.finish(());
             }
             let (store, id) = (tx.id_of(Named::Store, &location.store).await?, tx.tombstone_ids(1).await?);
             let insert = "INSERT INTO tombstones (id, kind, store_id, object_key, reason, due_ms)
                 VALUES (?, 'leftover', ?, ?, 'it was never published', 0)";
             tx.run(sql!(insert, id, store, &location.key)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }

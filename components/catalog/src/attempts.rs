@@ -7,8 +7,8 @@ use crate::sql::{BATCH, Row, sql, storable};
 use crate::transaction::{Named, Tx};
 use crate::{Catalog, Claimed, Job, JobStatus, Persist, Position, Result, Settlement};
 
-/// How many of a job's objects one transaction claims.
-const CLAIM_PAGE: usize = 20_000;
+/// How many of a job's objects one transaction claims. Every other job's writes wait for it.
+const CLAIM_PAGE: usize = 4000;
 /// Task inputs run to megabytes.
 const PLAN_PAGE: usize = 4;
 /// MariaDB refuses a statement of over 16 MiB.
@@ -31,7 +31,7 @@ impl Catalog {
             tx.drop_plan(&job).await?;
             tx.id_of(Named::Dataset, dataset).await?;
             tx.run(sql!("UPDATE jobs SET attempt_key = ? WHERE id = ?", key, id)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -70,7 +70,7 @@ impl Catalog {
                 dataset
             );
             let objects = tx.all(select, read_job_object).await?;
-            tx.commit(Some(Claimed { objects, next: next.map(Position) }))
+            tx.finish(Some(Claimed { objects, next: next.map(Position) }))
         })
         .await
     }
@@ -93,7 +93,7 @@ impl Catalog {
                     "UPDATE jobs SET plan_sealed = 1, source_bytes_planned = source_bytes_settled + ? WHERE id = ?";
                 tx.run(sql!(seal, bytes, id)).await?;
             }
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -115,7 +115,7 @@ impl Catalog {
             let persist = sql!("UPDATE jobs SET status = 'running', runner_job_id = ? WHERE", runner_job);
             let persist = persist.and("COALESCE(runner_job_id, ?) = ? AND", row![runner_job, runner_job]);
             let held = tx.run(persist.and(IN_ATTEMPT, row![id, key])).await? == 1;
-            tx.commit(if held { Persist::Held } else { Persist::Refused })
+            tx.finish(if held { Persist::Held } else { Persist::Refused })
         })
         .await
     }
@@ -138,7 +138,7 @@ impl Catalog {
             let end = "UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL, waiting_for = NULL, is_stalled = 0,
                 objects_failed = objects_failed + ? WHERE id = ?";
             tx.run(sql!(end, failed, id)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -175,7 +175,7 @@ impl Catalog {
             let job = tx.excuse_superseded(job, dataset).await?;
             if job.totals.objects_failed == 0 {
                 let job = tx.end_job(&job, JobStatus::Succeeded, None).await?;
-                return tx.commit(Settlement::Finished(job.into()));
+                return tx.finish(Settlement::Finished(job.into()));
             }
             let first = sql!("SELECT message FROM job_notes WHERE job_id = ? AND failed = 1 ORDER BY object_id LIMIT 1", id);
             let cause = tx.all(first, Row::get::<String>).await?.pop().unwrap_or_default();
@@ -184,7 +184,7 @@ impl Catalog {
                 count => format!("{count} objects failed; the first: {cause}"),
             };
             let job = tx.end_job(&job, JobStatus::Failed, Some(&message)).await?;
-            tx.commit(Settlement::Finished(job.into()))
+            tx.finish(Settlement::Finished(job.into()))
         })
         .await
     }

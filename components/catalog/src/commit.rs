@@ -169,7 +169,7 @@ impl Catalog {
             .await?;
             let count = "UPDATE counters SET bytes_archived = bytes_archived + ?, bytes_stored = bytes_stored + ?";
             tx.run(sql!(count, output.uncompressed_bytes, output.compressed_bytes)).await?;
-            tx.commit(Commit::Won(output.clone()))
+            tx.finish(Commit::Won(output.clone()))
         })
         .await
     }

@@ -166,7 +166,7 @@ impl Catalog {
             job_changes: std::iter::repeat_with(watch::Sender::default).take(JOB_CHANNELS).collect(),
         };
         let catalog = Self { shared: Arc::new(shared), owners: Arc::new(owners) };
-        catalog.outages().outlast(|| catalog.migrate()).await?;
+        catalog.outages().until_answered(|| catalog.migrate()).await?;
         Ok(catalog)
     }
 
@@ -275,7 +275,7 @@ impl Catalog {
 
     /// Runs a query outside any transaction.
     pub(crate) async fn read<T>(&self, sql: impl Fn() -> Sql, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        self.outages().outlast(|| self.fetch(sql(), &read)).await
+        self.outages().until_answered(|| self.fetch(sql(), &read)).await
     }
 
     /// The first column of a query's row, unless there is none or it is null.

@@ -106,7 +106,7 @@ impl Catalog {
                 }
             }
             tx.run(sql!("UPDATE archives SET surveyed = 1 WHERE id = ?", id)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }

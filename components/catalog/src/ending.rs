@@ -23,7 +23,7 @@ impl Catalog {
                 return Ok(job);
             }
             let job = tx.end_job(&job, status, message).await?;
-            tx.commit(job)
+            tx.finish(job)
         })
         .await
     }

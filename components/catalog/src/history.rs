@@ -80,7 +80,7 @@ impl Catalog {
                     tx.run(of_jobs(forget).and("AND object_id IN", []).list(objects.iter().copied())).await?;
                     tx.forget_unused_objects(&objects).await?;
                 }
-                tx.commit(!objects.is_empty())
+                tx.finish(!objects.is_empty())
             };
             while self.transact(forget_some).await? {}
         }

@@ -100,7 +100,7 @@ fn same_request(earlier: Option<(JobId, String)>, digest: &str) -> Result<Option
 impl Catalog {
     /// Adds a pending job that this process owns.
     pub async fn create_job(&self, new: &NewJob) -> Result<JobId> {
-        self.add_job(new, Some(self.enlist().await?)).await
+        self.add_job(new, Some(self.register_owner().await?)).await
     }
 
     /// Adds a pending job for any coordinator to take.
@@ -111,7 +111,7 @@ impl Catalog {
     async fn add_job(&self, new: &NewJob, owner: Option<Owner>) -> Result<JobId> {
         self.transact(|mut tx| async {
             let (id, _) = tx.add_job(new, owner).await?;
-            tx.commit(id)
+            tx.finish(id)
         })
         .await
     }
@@ -158,7 +158,7 @@ impl Catalog {
             tx.run(sql!("UPDATE jobs SET listed = ? WHERE id = ? AND status IN ('pending', 'running')", listed, id))
                 .await?;
             tx.touch(id);
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }

@@ -49,7 +49,7 @@ impl Catalog {
                 return Ok(false);
             }
             tx.add_objects(job, store, &objects.iter().collect::<Vec<_>>()).await?;
-            tx.commit(true)
+            tx.finish(true)
         })
         .await
     }

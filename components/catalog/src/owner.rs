@@ -81,13 +81,13 @@ async fn keep_renewing(shared: Arc<Shared>, owner: Owner, lease: Duration) -> ! 
     loop {
         tokio::time::sleep(lease / RENEWALS_PER_LEASE).await;
         // A refusal here is one for the other statements too, which report it.
-        let _ = tokio::time::timeout(lease / 2, shared.outages.outlast(|| renew(&shared, owner, lease))).await;
+        let _ = tokio::time::timeout(lease / 2, shared.outages.until_answered(|| renew(&shared, owner, lease))).await;
     }
 }
 
 impl Catalog {
     /// This process's name, which it may write into rows once this has returned.
-    pub(crate) async fn enlist(&self) -> Result<Owner> {
+    pub(crate) async fn register_owner(&self) -> Result<Owner> {
         let own = self.owners.own;
         match &self.owners.life {
             Life::Locks { directory, lock } => {
@@ -100,7 +100,7 @@ impl Catalog {
             }
             Life::Leases { lease, renewer } => {
                 let start = || async {
-                    self.outages().outlast(|| renew(&self.shared, own, *lease)).await?;
+                    self.outages().until_answered(|| renew(&self.shared, own, *lease)).await?;
                     Result::Ok(AbortOnDropHandle::new(tokio::spawn(keep_renewing(self.shared.clone(), own, *lease))))
                 };
                 renewer.get_or_try_init(start).await?;
@@ -149,7 +149,7 @@ impl Catalog {
     pub async fn forget_dead_owners(&self) -> Result<()> {
         let Life::Locks { directory, .. } = &self.owners.life else {
             let forget = || write_lease(&self.shared, sql!("DELETE FROM leases WHERE expires_ms < <now> - ?", NEWBORN));
-            return self.outages().outlast(forget).await.map(drop);
+            return self.outages().until_answered(forget).await.map(drop);
         };
         for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
             let age = entry.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
@@ -166,7 +166,7 @@ impl Catalog {
 
     /// Takes the duty `name` unless another living process has it, and says whether this one has it now.
     pub async fn take_duty_if_free(&self, name: &str) -> Result<bool> {
-        let (own, select) = (self.enlist().await?, || sql!("SELECT owner FROM duties WHERE name = ?", name));
+        let (own, select) = (self.register_owner().await?, || sql!("SELECT owner FROM duties WHERE name = ?", name));
         match self.read(select, Row::parse).await?.pop() {
             Some(holder) if self.is_alive(holder).await? => return Ok(holder == own),
             Some(dead) => {

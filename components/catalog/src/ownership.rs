@@ -31,7 +31,7 @@ impl Catalog {
 
     /// Takes an unfinished job unless another living process has it, and says whether this one has it now.
     pub async fn adopt_if_abandoned(&self, id: JobId) -> Result<bool> {
-        let (own, seen) = (self.enlist().await?, self.job(id).await?);
+        let (own, seen) = (self.register_owner().await?, self.job(id).await?);
         if seen.owner == Some(own) || !self.is_abandoned(&seen).await? {
             return Ok(seen.owner == Some(own));
         }
@@ -42,14 +42,14 @@ impl Catalog {
 
     /// Leaves this process's jobs for any coordinator to take.
     pub async fn disown_all(&self) -> Result<()> {
-        let owner = self.enlist().await?;
+        let owner = self.register_owner().await?;
         self.write(|| sql!(FREE, owner)).await.map(drop)
     }
 
     /// Frees the jobs of dead owners, and takes those of them that have an attempt. Gives all of this
     /// process's jobs, those with an attempt first. `machine` has the names that this one goes by.
     pub async fn recover_jobs(&self, machine: &[String]) -> Result<Vec<OwnJob>> {
-        let own = self.enlist().await?;
+        let own = self.register_owner().await?;
         for owner in self.read(|| sql!("SELECT DISTINCT owner FROM jobs WHERE owner > ''"), Row::parse::<Owner>).await?
         {
             if !self.is_alive(owner).await? {
@@ -70,7 +70,7 @@ impl Catalog {
 
     /// Takes up to `limit` of the oldest jobs that have no owner, and that can get on.
     pub async fn adopt_free_jobs(&self, limit: usize, machine: &[String]) -> Result<Vec<JobId>> {
-        let own = self.enlist().await?;
+        let own = self.register_owner().await?;
         let free = || {
             let select =
                 sql!("SELECT id FROM jobs WHERE owner = '' AND lane NOT IN (SELECT lane FROM").and(BLOCKED_LANES, []);
@@ -84,7 +84,7 @@ impl Catalog {
             if !ids.is_empty() {
                 tx.run(sql!("UPDATE jobs SET owner = ? WHERE id IN", own).list(ids.iter().copied())).await?;
             }
-            tx.commit(ids)
+            tx.finish(ids)
         })
         .await
     }

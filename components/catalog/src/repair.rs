@@ -55,7 +55,7 @@ impl Catalog {
             tx.run(sql!(note, store, &location.key.parent(), name)).await?;
             tx.run(sql!("UPDATE archives SET store_id = ?, object_key = ? WHERE name = ?", store, &location.key, name))
                 .await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -63,13 +63,13 @@ impl Catalog {
     /// Takes in an archive for those of its objects that have no place. One that is new and marked also takes
     /// them from archives that were adopted before it, since it was made to replace those. No job may be running.
     pub async fn adopt_archive(&self, found: &FoundArchive<'_>) -> Result<Adoption> {
-        let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.enlist().await?);
+        let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.register_owner().await?);
         self.transact(|mut tx| async {
             let store = tx.id_of(Named::Store, &location.store).await?;
             let doomed = "SELECT 1 FROM tombstones WHERE object_id = 0 AND store_id = ? AND object_key = ?
                 UNION SELECT 1 FROM archives WHERE name = ? AND state = 'expired'";
             if tx.number(sql!(doomed, store, &location.key, name)).await?.is_some() {
-                return tx.commit(Adoption::Unneeded);
+                return tx.finish(Adoption::Unneeded);
             }
             // This catalog made one that it has a row for, whatever the manifest says.
             let was_own = sql!("SELECT 1 FROM archives WHERE name = ? AND foreign_catalog IS NULL", name);
@@ -89,7 +89,7 @@ impl Catalog {
             let mut contents = ArchiveContents::new(name, found.size, manifest, ids);
             contents.objects.retain(|placed| held.insert(placed.object));
             match known {
-                _ if contents.objects.is_empty() => return tx.commit(known.map_or(Adoption::Unneeded, |_| Adoption::Known)),
+                _ if contents.objects.is_empty() => return tx.finish(known.map_or(Adoption::Unneeded, |_| Adoption::Known)),
                 Some(id) => {
                     tx.place(id, dataset, NO_JOB, &contents.objects).await?;
                     tx.recount(id).await?;
@@ -106,7 +106,7 @@ impl Catalog {
                     .await?;
                 }
             }
-            tx.commit(Adoption::Added(added))
+            tx.finish(Adoption::Added(added))
         })
         .await
     }
@@ -142,7 +142,7 @@ impl Catalog {
                 }
                 tx.run(sql!("UPDATE archives SET foreign_catalog = NULL WHERE name IN").list(names())).await?;
             }
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -162,7 +162,7 @@ impl Catalog {
                 .await?;
             }
             tx.recount(id).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }

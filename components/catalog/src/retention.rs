@@ -77,7 +77,7 @@ impl Catalog {
                 tx.revive(dataset, retain).await?;
             }
             tx.note_settings_change(dataset).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -94,7 +94,7 @@ impl Catalog {
                 tx.revive(dataset, None).await?;
             }
             tx.note_settings_change(dataset).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -116,7 +116,7 @@ impl Catalog {
                 );
                 let old = tx.all(old.and("LIMIT ?", row![EXPIRED_AT_ONCE]), Row::get).await?;
                 tx.expire(&old, PAST_RETENTION).await?;
-                tx.commit(old.len() as u64)
+                tx.finish(old.len() as u64)
             };
             while let expired @ 1.. = self.transact(expire_some).await? {
                 total += expired;
@@ -167,7 +167,7 @@ impl Catalog {
             tx.forget_ids();
             tx.expire(&live, DATASET_DELETED).await?;
             tx.run(sql!("UPDATE datasets SET grace_ms = ? WHERE id = ?", FIRST_GRACE, id)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }

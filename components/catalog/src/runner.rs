@@ -66,7 +66,7 @@ impl Catalog {
             if last {
                 tx.run(sql!("INSERT INTO runner_jobs (id, state) VALUES (?, 'open')", id)).await?;
             }
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -93,7 +93,7 @@ impl Catalog {
 
     /// Says that this process is running the task. If it neither finishes it nor puts it down, it has died.
     pub async fn take_up_runner_task(&self, id: &RunnerJobId, index: u32, deaths: u32) -> Result<()> {
-        let own = self.enlist().await?;
+        let own = self.register_owner().await?;
         self.shared.has_run_tasks.store(true, Ordering::Relaxed);
         let take_up = "UPDATE tasks SET runner = ?, deaths = ? WHERE attempt_key = ? AND task_index = ?";
         self.write(|| sql!(take_up, own, deaths, id, index)).await.map(drop)
@@ -101,14 +101,14 @@ impl Catalog {
 
     pub async fn put_down_runner_task(&self, id: &RunnerJobId, index: u32) -> Result<()> {
         let put_down = "UPDATE tasks SET runner = NULL WHERE attempt_key = ? AND task_index = ? AND runner = ?";
-        let own = self.enlist().await?;
+        let own = self.register_owner().await?;
         self.write(|| sql!(put_down, id, index, own)).await.map(drop)
     }
 
     /// For a process that ends in good order. If this fails, each of its tasks counts one death too many.
     pub(crate) async fn put_down_tasks(&self) {
         if self.shared.has_run_tasks.load(Ordering::Relaxed)
-            && let Ok(own) = self.enlist().await
+            && let Ok(own) = self.register_owner().await
         {
             let _ = self.write(|| sql!("UPDATE tasks SET runner = NULL WHERE runner = ?", own)).await;
         }
@@ -119,7 +119,7 @@ impl Catalog {
             let set = "UPDATE tasks SET failures = ? WHERE attempt_key = ? AND task_index = ? AND failures < ?";
             let retries = tx.run(sql!(set, failures, id, index, failures)).await?;
             tx.run(sql!("UPDATE counters SET task_retries = task_retries + ?", retries)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -151,7 +151,7 @@ impl Catalog {
 // An attempt's own rows go when it ends.
 let forget = "DELETE FROM tasks WHERE attempt_key = ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.attempt_key = ?)";
 tx.run(sql!(forget, id, id)).await?;
-            tx.commit(ended == 1)
+            tx.finish(ended == 1)
         })
         .await
     }

@@ -128,7 +128,7 @@ impl Catalog {
             if restored.hold || (is_own && !keeps_as_long) {
                 tx.revive(name, None).await?;
             }
-            tx.commit(restored)
+            tx.finish(restored)
         })
         .await
     }

@@ -104,7 +104,7 @@ impl Catalog {
                 }
                 added += tx.run(sql!(insert, source.id, dataset).list(ids)).await?;
             }
-            tx.commit(added)
+            tx.finish(added)
         })
         .await
     }
@@ -117,7 +117,7 @@ impl Catalog {
             tx.run(sql!(unseen, DEFERRED, id, started_ms)).await?;
             let due = "UPDATE source_objects SET job_id = 0 WHERE job_id = ? AND source_id = ? AND retry_ms <= <now>";
             tx.run(sql!(due, DEFERRED, id)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -168,7 +168,7 @@ impl Catalog {
                 let take = "UPDATE source_objects SET job_id = ? WHERE job_id = 0 AND source_id = ? AND object_id <= ?";
                 tx.run(sql!(take, job, source.id, last)).await?;
             }
-            tx.commit(Some(job))
+            tx.finish(Some(job))
         })
         .await
     }

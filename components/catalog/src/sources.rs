@@ -55,7 +55,7 @@ impl Catalog {
                 Vec::new()
             ))
             .await?;
-            tx.commit(id)
+            tx.finish(id)
         })
         .await
     }
@@ -66,7 +66,7 @@ impl Catalog {
         self.transact(|mut tx| async {
             tx.run(sql!("UPDATE sources SET removed = 1 WHERE id = ?", id)).await?;
             tx.run(sql!("DELETE FROM source_objects WHERE source_id = ?", id)).await?;
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }

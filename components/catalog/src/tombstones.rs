@@ -129,7 +129,7 @@ impl Catalog {
             if !authorised.is_empty() {
                 tx.run(sql!("UPDATE tombstones SET sent = 1 WHERE id IN").list(authorised.iter().copied())).await?;
             }
-            tx.commit(authorised.into_iter().collect())
+            tx.finish(authorised.into_iter().collect())
         })
         .await
     }
@@ -152,7 +152,7 @@ impl Catalog {
             }
             let drop = sql!("DELETE FROM tombstones WHERE kind = ? AND id IN", kind.as_str());
             tx.run(drop.list(ids(gone).chain(ids(spared)))).await?;
-            tx.commit(news)
+            tx.finish(news)
         })
         .await
     }

@@ -69,7 +69,7 @@ async fn commit_group(shared: Arc<Shared>) {
 
 impl Catalog {
     /// Runs `work` until it is answered. What it has read or written is durable when this returns.
-    /// If it changes a row, it must end in [`Tx::commit`] or in an error.
+    /// If it changes a row, it must end in [`Tx::finish`] or in an error.
     pub(crate) async fn transact<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Tx) -> F) -> Result<T> {
         let once = || async {
             let (tx, mut outcome) = self.begin().await?;
@@ -77,7 +77,7 @@ impl Catalog {
             let outcome = outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
             outcome.unwrap_or(Err(Error::timed_out())).map(|()| result)
         };
-        self.outages().outlast(once).await
+        self.outages().until_answered(once).await
     }
 
     async fn begin(&self) -> Result<(Tx, watch::Receiver<Outcome>)> {
@@ -97,7 +97,7 @@ impl Catalog {
     pub(crate) async fn write(&self, sql: impl Fn() -> Sql) -> Result<u64> {
         self.transact(|mut tx| async {
             let changed = tx.run(sql()).await?;
-            tx.commit(changed)
+            tx.finish(changed)
         })
         .await
     }
@@ -194,7 +194,8 @@ impl Tx {
         self.group().touched.push(job);
     }
 
-    pub fn commit<T>(mut self, result: T) -> Result<T> {
+    /// Says that this transaction is whole, so that its group may commit.
+    pub fn finish<T>(mut self, result: T) -> Result<T> {
         self.group().half_done = false;
         Ok(result)
     }

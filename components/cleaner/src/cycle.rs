@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use logbale_catalog::{Queue, Result, SpentGroup, TombstoneKind};
+use logbale_catalog::{CleanupGroup, Queue, Result, TombstoneKind};
 use logbale_runtime::Backoff;
 use logbale_task_io::{JobId, Location};
 use parking_lot::Mutex;
@@ -68,7 +68,7 @@ impl Cleaner {
         self.settle_archives(report).await?;
         self.save_settings(report).await?;
         if chores >= Chores::Sources {
-            self.condemn_sources(report).await?;
+            self.tombstone_sources(report).await?;
         }
         if chores == Chores::Everything {
             let expired = self.catalog.expire_archives().await?;
@@ -125,17 +125,17 @@ impl Cleaner {
             next_wait = FRUITLESS.waits();
             if report.throttled == 0 {
                 let rest = self.catalog.backlog(None).await?.next_due.map_or(interval, |due| due.min(interval));
-                if let Ok(spent) = tokio::time::timeout(rest, self.until_sources_are_spent()).await {
-                    spent?;
+                if let Ok(due) = tokio::time::timeout(rest, self.until_cleanup_is_due()).await {
+                    due?;
                 }
             }
         }
     }
 
-    async fn until_sources_are_spent(&self) -> Result<()> {
+    async fn until_cleanup_is_due(&self) -> Result<()> {
         loop {
             tokio::time::sleep(FRUITLESS.first).await;
-            if self.catalog.next_spent_group(SpentGroup::default()).await?.is_some() {
+            if self.catalog.next_cleanup_group(CleanupGroup::default()).await?.is_some() {
                 return Ok(());
             }
         }
@@ -148,10 +148,10 @@ impl Cleaner {
         for archive in self.orphans().await?.into_iter().filter(|archive| !archive.published) {
             plan("delete", archive.location, 0, "it was never published, unless it has a marker");
         }
-        let mut group = SpentGroup::default();
-        while let Some(next) = self.catalog.next_spent_group(group).await? {
+        let mut group = CleanupGroup::default();
+        while let Some(next) = self.catalog.next_cleanup_group(group).await? {
             let job = self.catalog.job(JobId(next.job)).await?;
-            for object in self.catalog.spent_sources(next, &job.config.dataset).await? {
+            for object in self.catalog.sources_to_clean_up(next, &job.config.dataset).await? {
                 let reason = format!("job {} archived it, and its archive is yet to be read back", job.id);
                 plan("delete", object.location(), object.meta.size, &reason);
             }

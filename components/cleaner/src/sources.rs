@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
-use logbale_catalog::{Archive, ArchivedObject, Result, SpentGroup, Tombstone};
+use logbale_catalog::{Archive, ArchivedObject, CleanupGroup, Result, Tombstone};
 use logbale_query::hash_of;
 use logbale_store::{Deletion, Doomed, ErrorKind, Store, Writers};
 use logbale_task_io::{Filter, JobConfig, JobId, ObjectId, Service, SourceCleanup, StoreRef};
@@ -28,19 +28,19 @@ fn wait_for(object: &ArchivedObject, terms: SourceCleanup) -> Duration {
 
 impl Cleaner {
     /// Reads back the archives of ended jobs' sources, and gives a tombstone to each source that is sound there.
-    pub(crate) async fn condemn_sources(&self, report: &Mutex<Report>) -> Result<()> {
-        let mut after = SpentGroup::default();
-        while let Some(group) = self.catalog.next_spent_group(after).await? {
+    pub(crate) async fn tombstone_sources(&self, report: &Mutex<Report>) -> Result<()> {
+        let mut after = CleanupGroup::default();
+        while let Some(group) = self.catalog.next_cleanup_group(after).await? {
             after = group;
             let job = self.catalog.job(JobId(group.job)).await?;
             let terms = job.config.cleanup.unwrap_or_default();
             let (objects, compressed): (Vec<_>, Vec<_>) =
-                (self.catalog.spent_sources(group, &job.config.dataset).await?)
+                (self.catalog.sources_to_clean_up(group, &job.config.dataset).await?)
                     .into_iter()
                     .partition(|object| terms.accept_recompression || object.source_hash == object.content_hash);
             if let Some(sound) = self.read_back(group, objects, report).await? {
                 let waits: Vec<_> = sound.iter().map(|object| (object, wait_for(object, terms))).collect();
-                self.catalog.condemn_sources(group, &job, &waits, compressed.len()).await?;
+                self.catalog.tombstone_sources(group, &job, &waits, compressed.len()).await?;
                 report.lock().sources_compressed += compressed.len() as u64;
             }
         }
@@ -50,7 +50,7 @@ impl Cleaner {
     /// Those of `objects` that their archive gives back whole. `None` means that it is out of reach for now.
     async fn read_back(
         &self,
-        group: SpentGroup,
+        group: CleanupGroup,
         mut objects: Vec<ArchivedObject>,
         report: &Mutex<Report>,
     ) -> Result<Option<Vec<ArchivedObject>>> {
@@ -122,7 +122,7 @@ impl Cleaner {
         batch: &[Tombstone],
         report: &Mutex<Report>,
     ) -> Result<Vec<Verdict>> {
-        let (objects, mut elsewhere) = (self.catalog.condemned_objects(batch).await?, HashSet::new());
+        let (objects, mut elsewhere) = (self.catalog.tombstoned_objects(batch).await?, HashSet::new());
         for job in batch.iter().map(|tombstone| tombstone.job).collect::<HashSet<_>>() {
             let host = self.catalog.job(job).await?.config.selection().and_then(|selection| selection.host.clone());
             // The cleaner on that machine takes them.

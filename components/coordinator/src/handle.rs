@@ -127,7 +127,7 @@ impl<S: JobSubmitter> JobHandle<S> {
     /// Submits the sealed plan, and persists the runner's id. Nothing starts before that is durable.
     async fn submit(&self, key: AttemptKey) -> Result<()> {
         let runner_job =
-            self.store.outages().outlast(|| self.submitter.submit(key, task_pages(&self.store, key))).await?;
+            self.store.outages().until_answered(|| self.submitter.submit(key, task_pages(&self.store, key))).await?;
         let persisted = self.store.persist_runner_job_if_current(self.id, key, &runner_job).await;
         if matches!(persisted, Ok(Persist::Held)) || self.store_holds(&runner_job).await {
             return Ok(());
@@ -152,7 +152,7 @@ impl<S: JobSubmitter> JobHandle<S> {
     async fn wait(&mut self, before: &Job, key: AttemptKey, runner_job: &RunnerJobId) -> Result<()> {
         let over = wait_until(&*self.store, self.id, self.runner_options.poll, |job| !job.is_in_attempt(key));
         let outcome = tokio::select! {
-            outcome = self.store.outages().outlast(|| self.submitter.run_to_completion(runner_job)) => outcome?,
+            outcome = self.store.outages().until_answered(|| self.submitter.run_to_completion(runner_job)) => outcome?,
             job = over => return job.map(drop),
         };
         let failure = match &outcome {

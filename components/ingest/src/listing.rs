@@ -14,7 +14,7 @@ use crate::{Error, Result};
 const UNSEEN: &str = "unseen";
 const OWN_FILE: &str = "one of logbale's own files";
 /// How many objects one commit adds.
-const COMMIT_SIZE: usize = 10_000;
+const COMMIT_SIZE: usize = 2000;
 const WAIT_SHOWN: Duration = Duration::from_secs(2);
 pub(crate) const CONCURRENT_HEADS: usize = 32;
 

@@ -148,7 +148,8 @@ impl TemporalRunner {
         shutdown: &CancellationToken,
     ) -> Result<(), RunnerError> {
         let refused = |error: &dyn std::fmt::Display| RunnerError::Refused(format!("Temporal's worker: {error}"));
-        let Some(client) = shutdown.run_until_cancelled(self.catalog.outages().outlast(|| self.client())).await else {
+        let Some(client) = shutdown.run_until_cancelled(self.catalog.outages().until_answered(|| self.client())).await
+        else {
             return Ok(());
         };
         let slots = FixedSizeSlotSupplier::new;

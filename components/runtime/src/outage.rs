@@ -60,7 +60,7 @@ impl Outages {
     }
 
     /// Repeats `request`, which must be safe to repeat, until it gets an answer.
-    pub async fn outlast<T, E, F>(&self, mut request: impl FnMut() -> F) -> Result<T, E>
+    pub async fn until_answered<T, E, F>(&self, mut request: impl FnMut() -> F) -> Result<T, E>
     where
         E: MaybeOutage,
         F: Future<Output = Result<T, E>>,

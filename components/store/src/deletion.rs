@@ -134,7 +134,7 @@ pub(crate) async fn answered<T, F: Future<Output = Result<T>>>(
             answer => Ok(answer),
         }
     };
-    outages.outlast(once).await?
+    outages.until_answered(once).await?
 }
 
 /// The outcomes of `count` keys whose one request was refused. That says nothing of any key, not even that it is absent.

@@ -76,7 +76,7 @@ impl Memory {
     }
 
     async fn reach(&self, operation: Operation, key: &Key) -> Result<()> {
-        self.outages.outlast(|| async { self.strike(&operation, key) }).await
+        self.outages.until_answered(|| async { self.strike(&operation, key) }).await
     }
 
     fn get(&self, key: &Key) -> Result<(ObjectMeta, Bytes)> {
@@ -165,6 +165,6 @@ impl Upload for MemoryUpload {
             store.insert(key.clone(), bytes.clone());
             store.strike(&Operation::WriteReply, &key)
         };
-        store.outages.outlast(write).await
+        store.outages.until_answered(write).await
     }
 }

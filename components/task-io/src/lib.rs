@@ -11,6 +11,8 @@ mod message;
 mod settings;
 mod source;
 mod task;
+#[cfg(test)]
+mod tests;
 
 pub use filter::Filter;
 pub use ids::{ArchiveName, AttemptKey, DatasetName, JobId, ObjectId, RunnerJobId, SourceId};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use logbale_archive::{Entry, Hasher, Header, PackedBlock, Packer, PlainBlock, Source};
+use logbale_archive::{Entry, Hasher, Header, PackedBlock, Packer, PlainBlock, SourceContainer};
 use logbale_records::Container;
 use logbale_runtime::joined;
 use logbale_task_io::TaskInput;
@@ -143,7 +143,12 @@ impl Pass {
 
 impl Output<'_> {
     /// Adds the fetcher's current object. Gives its container, or a warning if it has one that does not decode.
-    fn add(&mut self, fetcher: &mut Fetcher, size: u64, raw: bool) -> io::Result<(Option<Source>, Option<Flaw>)> {
+    fn add(
+        &mut self,
+        fetcher: &mut Fetcher,
+        size: u64,
+        raw: bool,
+    ) -> io::Result<(Option<SourceContainer>, Option<Flaw>)> {
         let start = fetcher.peek()?.clone();
         self.source_bytes = fetcher.bytes_read;
         let Some(container) = Container::detect(&start).filter(|_| !raw) else {
@@ -161,7 +166,7 @@ impl Output<'_> {
         let error = match container
             .decode(BufReader::with_capacity(64 << 10, &mut source), size, |content| self.append(content))
         {
-            Ok(()) => return Ok((Some(Source { container, hash: source.hasher.finish() }), None)),
+            Ok(()) => return Ok((Some(SourceContainer { container, hash: source.hasher.finish() }), None)),
             Err(error) => format!("it is stored as it is, because it does not decode as {}: {error}", container.name()),
         };
         if start.len() as u64 == size && self.packer.discard_object() {

@@ -8,7 +8,7 @@ use logbale_catalog::{Field, MAX_FIELDS};
 use logbale_records::{Scanner, json};
 use logbale_task_io::DatasetName;
 
-use super::{Demands, Need, Reader, Source, Text, Window};
+use super::{Demands, ObjectStart, Prefilter, Reader, Text, Window};
 use crate::{Query, Result};
 
 /// It bounds the depth too.
@@ -71,10 +71,10 @@ impl Survey {
 
 impl Reader for Survey {
     fn demands(&self) -> Demands {
-        Demands { need: Need::string(b"{"), records: true, times: false, lines_before: 0 }
+        Demands { prefilter: Prefilter::string(b"{"), records: true, times: false, lines_before: 0 }
     }
 
-    fn start(&mut self, source: Source<'_>) {
+    fn start(&mut self, source: ObjectStart<'_>) {
         self.scanner = Scanner::new(source.header.unstructured);
     }
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 
 use super::window::Timeline;
-use super::{Demands, MAX_QUERY_LEN, Need, Origin, Reader, Source, Text, Window};
+use super::{Demands, MAX_QUERY_LEN, ObjectStart, Origin, Prefilter, Reader, Text, Window};
 use crate::{Error, Result};
 
 /// The most memory that a compiled pattern may take.
@@ -33,7 +33,7 @@ pub struct GrepOptions {
 #[derive(Clone)]
 pub struct Pattern {
     matcher: RegexMatcher,
-    need: Need,
+    prefilter: Prefilter,
     options: GrepOptions,
 }
 
@@ -48,14 +48,14 @@ impl Pattern {
         let patterns: Vec<_> = patterns.iter().flat_map(|pattern| pattern.split('\n')).map(as_regex).collect();
         let mut parser = regex_syntax::ParserBuilder::new();
         parser.utf8(false).case_insensitive(options.ignore_case).nest_limit(MAX_REGEX_DEPTH);
-        let need = |pattern: &String| {
+        let prefilter = |pattern: &String| {
             parser
                 .build()
                 .parse(pattern)
-                .map(|regex| Need::of_regex(&regex))
+                .map(|regex| Prefilter::of_regex(&regex))
                 .map_err(|error| Error::Pattern(error.to_string()))
         };
-        let need = Need::any(patterns.iter().map(need).collect::<Result<Vec<_>>>()?);
+        let prefilter = Prefilter::any(patterns.iter().map(prefilter).collect::<Result<Vec<_>>>()?);
         let matcher = RegexMatcherBuilder::new()
             .multi_line(true)
             .line_terminator(Some(b'\n'))
@@ -65,7 +65,7 @@ impl Pattern {
             .size_limit(MAX_COMPILED_SIZE)
             .build_many(&patterns)
             .map_err(|error| Error::Pattern(error.to_string()))?;
-        Ok(Self { matcher, need: if options.invert { Need::NOTHING } else { need }, options })
+        Ok(Self { matcher, prefilter: if options.invert { Prefilter::NOTHING } else { prefilter }, options })
     }
 
     /// Where it matches in `line`.
@@ -225,14 +225,14 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
     fn demands(&self) -> Demands {
         let times = self.needs_times;
         Demands {
-            need: self.pattern.need.clone(),
+            prefilter: self.pattern.prefilter.clone(),
             records: times,
             times,
             lines_before: self.pattern.options.before as u64,
         }
     }
 
-    fn start(&mut self, source: Source<'_>) {
+    fn start(&mut self, source: ObjectStart<'_>) {
         self.timeline.start(&source);
         if !source.resumed {
             (self.last_given, self.selected_in_object) = (None, 0);

@@ -4,8 +4,8 @@ mod fields;
 mod grep;
 mod growth;
 mod kql;
-mod need;
 mod plan;
+mod prefilter;
 mod records;
 mod scan;
 mod window;
@@ -20,7 +20,7 @@ pub use records::{Hit, RecordSearch};
 pub use scan::Scanned;
 pub use window::{Window, zone_named};
 
-use need::Need;
+use prefilter::Prefilter;
 
 /// A query may be this many bytes long, and nest this deep.
 pub const MAX_QUERY_LEN: usize = 64 << 10;
@@ -29,7 +29,7 @@ pub const MAX_QUERY_DEPTH: u32 = 64;
 /// What a reader asks of a scan.
 pub struct Demands {
     /// What a block must hold to be worth decoding.
-    need: Need,
+    prefilter: Prefilter,
     /// Whether it reads records, which may span lines.
     records: bool,
     /// Whether it needs their times.
@@ -46,7 +46,7 @@ pub struct Origin {
 }
 
 /// Where a reader's next text comes from.
-pub struct Source<'a> {
+pub struct ObjectStart<'a> {
     origin: Origin,
     header: &'a Header,
     modified_ns: i64,
@@ -68,7 +68,7 @@ pub struct Text<'a> {
 pub trait Reader: Send + 'static {
     fn demands(&self) -> Demands;
 
-    fn start(&mut self, source: Source<'_>);
+    fn start(&mut self, source: ObjectStart<'_>);
 
     /// Gives how much of the text it is done with. That is all of it unless more follows. The rest then comes again.
     fn read(&mut self, text: Text<'_>) -> io::Result<usize>;

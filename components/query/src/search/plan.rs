@@ -26,8 +26,9 @@ impl Demands {
         for index in (1..in_window.len()).rev() {
             in_window[index - 1] |= in_window[index] && self.is_joined(archive, index);
         }
-        let may_filter =
-            |index| !self.need.is_nothing() && !self.is_joined(archive, index) && !self.is_joined(archive, index + 1);
+        let may_filter = |index| {
+            !self.prefilter.is_nothing() && !self.is_joined(archive, index) && !self.is_joined(archive, index + 1)
+        };
         candidates.into_iter().filter(|&index| in_window[index]).map(|index| (index, may_filter(index))).collect()
     }
 

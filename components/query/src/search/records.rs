@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::kql::Record;
 use super::window::Timeline;
-use super::{Demands, FieldPath, Kql, Origin, Reader, Source, Text, Window};
+use super::{Demands, FieldPath, Kql, ObjectStart, Origin, Reader, Text, Window};
 
 pub struct Hit<'a> {
     pub object: &'a Origin,
@@ -69,10 +69,10 @@ impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> RecordSearch<F> {
 
 impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> Reader for RecordSearch<F> {
     fn demands(&self) -> Demands {
-        Demands { need: self.query.need.clone(), records: true, times: self.needs_times, lines_before: 0 }
+        Demands { prefilter: self.query.prefilter.clone(), records: true, times: self.needs_times, lines_before: 0 }
     }
 
-    fn start(&mut self, source: Source<'_>) {
+    fn start(&mut self, source: ObjectStart<'_>) {
         self.timeline.start(&source);
         self.object = Some(source.origin);
     }

@@ -11,7 +11,7 @@ use logbale_runtime::blocking;
 use logbale_task_io::{DatasetName, Location};
 use tokio::sync::OnceCell;
 
-use super::{Demands, Origin, Reader, Source, Text, Window};
+use super::{Demands, ObjectStart, Origin, Reader, Text, Window};
 use crate::reader::{OpenArchive, OpenBlocks, spawned};
 use crate::{Error, Query, Result, Scope, Versions};
 
@@ -140,8 +140,9 @@ impl Query {
             stream::iter(blocks).map(move |(index, may_filter)| {
                 let (candidate, demands) = (candidate.clone(), demands.clone());
                 Ok::<_, Error>(spawned(async move {
-                    let wanted =
-                        move |filter: &BlockFilter| demands.need.is_met(&|string| filter.may_hold(string.needle()));
+                    let wanted = move |filter: &BlockFilter| {
+                        demands.prefilter.is_met(&|string| filter.may_hold(string.needle()))
+                    };
                     let bytes = if may_filter {
                         candidate.blocks.decode_block_if(index, wanted).await?
                     } else {
@@ -219,7 +220,7 @@ impl<R: Reader> Feeder<R> {
                 let lines_before =
                     if entry.content.start < range.start { manifest.blocks[index].lines_before } else { 0 };
                 let (header, modified_ns) = (&manifest.header, entry.meta.modified_ns);
-                self.reader.start(Source {
+                self.reader.start(ObjectStart {
                     origin: Origin { location: location(), revision: entry.meta.version.clone() },
                     header,
                     modified_ns,

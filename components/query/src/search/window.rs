@@ -6,7 +6,7 @@ use jiff::{Span, Timestamp, ZonedDateTime};
 use logbale_records::{EventTime, Record, Scanner, TimeReader, Times};
 use logbale_task_io::DatasetName;
 
-use super::Source;
+use super::ObjectStart;
 use crate::{Error, Query, Result};
 
 /// No zone is further than this from UTC, in microseconds.
@@ -106,7 +106,7 @@ impl Timeline {
         Self { window, scanner: Scanner::default(), key: None, modified_ns: 0, time: None }
     }
 
-    pub fn start(&mut self, source: &Source<'_>) {
+    pub fn start(&mut self, source: &ObjectStart<'_>) {
         self.key.clone_from(&source.header.timestamp_key);
         (self.scanner, self.modified_ns) = (Scanner::new(source.header.unstructured), source.modified_ns);
         self.time = self.time.filter(|_| source.resumed);

@@ -177,7 +177,7 @@ impl Azure {
 
     /// Sends a request until it is answered.
     pub(super) async fn call(&self, call: &Call) -> Result<Response<Bytes>> {
-        self.outages.outlast(|| self.send(call)).await
+        self.outages.until_answered(|| self.send(call)).await
     }
 
     pub(super) async fn send(&self, call: &Call) -> Result<Response<Bytes>> {

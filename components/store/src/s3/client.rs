@@ -132,7 +132,7 @@ impl S3 {
         E: ProvideErrorMetadata + StdError + 'static,
         F: Future<Output = std::result::Result<T, SdkError<E>>>,
     {
-        self.outages.outlast(|| self.send(&request)).await
+        self.outages.until_answered(|| self.send(&request)).await
     }
 
     /// Sends a request once.

@@ -103,7 +103,7 @@ impl S3 {
     /// A reply to HEAD does not tell a missing key from a missing bucket. A listing does.
     async fn in_bucket<T>(&self, key: &str, found: Result<T>) -> Result<T> {
         if found.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound) {
-            self.outages.outlast(|| self.glance_at(key)).await?;
+            self.outages.until_answered(|| self.glance_at(key)).await?;
         }
         found
     }
@@ -128,7 +128,7 @@ impl S3 {
         for guard in [Guard::Batches, Guard::Singles] {
             self.put(key, Bytes::new()).await?;
             let send = |version: String| {
-                self.outages.outlast(move || {
+                self.outages.until_answered(move || {
                     let doomed = Doomed { key: key.clone(), version: Some(version.clone()) };
                     async move {
                         let outcome = match guard {
@@ -165,7 +165,7 @@ impl S3 {
             ids = versions.chain(found.delete_markers().iter().map(|marker| marker.version_id.clone())).collect();
         }
         for id in ids {
-            match self.outages.outlast(|| self.send_delete(key, None, id.clone())).await {
+            match self.outages.until_answered(|| self.send_delete(key, None, id.clone())).await {
                 Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
                 _ => {}
             }

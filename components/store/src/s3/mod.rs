@@ -83,11 +83,11 @@ impl Store for S3 {
 
     async fn head(&self, key: &Key) -> Result<ObjectMeta> {
         let text = text_of(key)?;
-        let head = || self.outages.outlast(|| self.head_once(text));
+        let head = || self.outages.until_answered(|| self.head_once(text));
         let reply = match head().await {
             // A reply to HEAD has no body to say that credentials have expired. A listing waits until they are renewed.
             Err(error) if error.kind == ErrorKind::Other => {
-                let _ = self.outages.outlast(|| self.glance_at(text)).await;
+                let _ = self.outages.until_answered(|| self.glance_at(text)).await;
                 head().await?
             }
             reply => reply?,
@@ -111,7 +111,7 @@ impl Store for S3 {
                 outcome => outcome,
             }
         };
-        self.outages.outlast(read).await
+        self.outages.until_answered(read).await
     }
 
     fn upload(&self, key: &Key, _: Option<i64>) -> Box<dyn Upload> {

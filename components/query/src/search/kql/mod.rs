@@ -11,12 +11,12 @@ pub(super) use evaluate::Record;
 use glob::Glob;
 pub use parse::SyntaxError;
 
-use super::Need;
+use super::Prefilter;
 
 pub struct Kql {
     root: Expression,
     ignore_case: bool,
-    pub(super) need: Need,
+    pub(super) prefilter: Prefilter,
 }
 
 enum Expression {
@@ -75,11 +75,11 @@ impl Kql {
     /// With `ignore_case`, values match in any letter case. Keys never do.
     pub fn new(text: &str, ignore_case: bool) -> Result<Self, SyntaxError> {
         let root = parse::query(text, ignore_case)?;
-        Ok(Self { need: root.need(ignore_case), root, ignore_case })
+        Ok(Self { prefilter: root.prefilter(ignore_case), root, ignore_case })
     }
 
     pub(super) fn matches(&self, record: &Record<'_>) -> bool {
-        (self.ignore_case || self.need.is_met(&|string| string.find(record.text).is_some()))
+        (self.ignore_case || self.prefilter.is_met(&|string| string.find(record.text).is_some()))
             && record.satisfies(&self.root)
     }
 }
@@ -93,26 +93,30 @@ impl FromStr for FieldPath {
 }
 
 impl Expression {
-    fn need(&self, ignore_case: bool) -> Need {
+    fn prefilter(&self, ignore_case: bool) -> Prefilter {
         match self {
-            Self::All(parts) => Need::all(parts.iter().map(|part| part.need(ignore_case))),
-            Self::Any(parts) => Need::any(parts.iter().map(|part| part.need(ignore_case))),
+            Self::All(parts) => Prefilter::all(parts.iter().map(|part| part.prefilter(ignore_case))),
+            Self::Any(parts) => Prefilter::any(parts.iter().map(|part| part.prefilter(ignore_case))),
             // A number has many spellings.
             Self::Field(_, Test::Equals(glob, None)) => {
-                Need::all(glob.plain_runs(ignore_case).map(|run| in_json(run, ignore_case)))
+                Prefilter::all(glob.plain_runs(ignore_case).map(|run| in_json(run, ignore_case)))
             }
-            Self::Not(_) | Self::Field(..) => Need::NOTHING,
+            Self::Not(_) | Self::Field(..) => Prefilter::NOTHING,
         }
     }
 }
 
 /// What JSON holds if one of its strings has `run`: the run itself, or the `\u` escape of one of its characters.
-fn in_json(run: &[u8], ignore_case: bool) -> Need {
+fn in_json(run: &[u8], ignore_case: bool) -> Prefilter {
     let mut characters =
         if ignore_case { [run.to_ascii_lowercase(), run.to_ascii_uppercase()].concat() } else { run.to_vec() };
     characters.sort_unstable();
     characters.dedup();
     // An escape that ends in a letter has two spellings, so that letter is left off.
-    let escape = |byte: &u8| Need::string(&format!("\\u{byte:04x}").as_bytes()[..if byte & 15 > 9 { 5 } else { 6 }]);
-    Need::any([Need::string(run), Need::all([Need::string(b"\\u00"), Need::any(characters.iter().map(escape))])])
+    let escape =
+        |byte: &u8| Prefilter::string(&format!("\\u{byte:04x}").as_bytes()[..if byte & 15 > 9 { 5 } else { 6 }]);
+    Prefilter::any([
+        Prefilter::string(run),
+        Prefilter::all([Prefilter::string(b"\\u00"), Prefilter::any(characters.iter().map(escape))]),
+    ])
 }

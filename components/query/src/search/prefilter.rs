@@ -7,14 +7,14 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 const MAX_STRINGS: usize = 64;
 
 #[derive(Clone)]
-pub enum Need {
+pub enum Prefilter {
     String(Box<Finder<'static>>),
     /// With no parts, this needs nothing.
-    All(Vec<Need>),
-    Any(Vec<Need>),
+    All(Vec<Prefilter>),
+    Any(Vec<Prefilter>),
 }
 
-impl Need {
+impl Prefilter {
     pub const NOTHING: Self = Self::All(Vec::new());
 
     pub fn string(bytes: &[u8]) -> Self {

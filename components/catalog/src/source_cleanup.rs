@@ -14,21 +14,21 @@ use crate::{ArchivedObject, Catalog, Job, Result, Tombstone};
 
 /// One job's sources in one archive.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct SpentGroup {
+pub struct CleanupGroup {
     pub job: i64,
     pub archive: i64,
 }
 
 impl Catalog {
-    pub async fn next_spent_group(&self, after: SpentGroup) -> Result<Option<SpentGroup>> {
+    pub async fn next_cleanup_group(&self, after: CleanupGroup) -> Result<Option<CleanupGroup>> {
         let select = "SELECT job_id, archive_id FROM spent_sources WHERE job_id >= ? AND (job_id, archive_id) > (?, ?)
             ORDER BY job_id, archive_id LIMIT 1";
-        let read = |row: &mut Row| Ok(SpentGroup { job: row.get()?, archive: row.get()? });
+        let read = |row: &mut Row| Ok(CleanupGroup { job: row.get()?, archive: row.get()? });
         Ok(self.read(|| sql!(select, after.job, after.job, after.archive), read).await?.pop())
     }
 
     /// Those of the group's objects that its archive still holds, in the archive's order.
-    pub async fn spent_sources(&self, group: SpentGroup, dataset: &str) -> Result<Vec<ArchivedObject>> {
+    pub async fn sources_to_clean_up(&self, group: CleanupGroup, dataset: &str) -> Result<Vec<ArchivedObject>> {
         let rest = "AND u.job_id = ? AND u.archive_id = ? AND o.id = u.object_id AND p.archive_id = u.archive_id
             AND p.dataset_id = (SELECT id FROM datasets WHERE name = ?) ORDER BY p.ordinal";
         let select = || {
@@ -42,9 +42,9 @@ impl Catalog {
     /// Gives each of `sources` a tombstone that is due after its wait, and forgets the rest of the group,
     /// of which so many are kept because they are `compressed`.
     /// It does nothing if the job's deletes have been cancelled.
-    pub async fn condemn_sources(
+    pub async fn tombstone_sources(
         &self,
-        group: SpentGroup,
+        group: CleanupGroup,
         job: &Job,
         sources: &[(&ArchivedObject, Duration)],
         compressed: usize,
@@ -71,7 +71,7 @@ impl Catalog {
                     (id, kind, store_id, object_key, reason, size, dataset_id, archive_id, object_id, job_id, write_once, due_ms)";
                 tx.run(sql!(insert).values(rows)).await?;
             }
-            tx.commit(())
+            tx.finish(())
         })
         .await
     }
@@ -81,13 +81,13 @@ impl Catalog {
         self.transact(|mut tx| async {
             let unread = tx.run(sql!("DELETE FROM spent_sources WHERE job_id = ?", job)).await?;
             let unsent = tx.run(sql!("DELETE FROM tombstones WHERE job_id = ? AND sent = 0", job)).await?;
-            tx.commit(unread + unsent)
+            tx.finish(unread + unsent)
         })
         .await
     }
 
     /// The objects of source tombstones, as their datasets hold or held them.
-    pub async fn condemned_objects(&self, batch: &[Tombstone]) -> Result<Vec<ArchivedObject>> {
+    pub async fn tombstoned_objects(&self, batch: &[Tombstone]) -> Result<Vec<ArchivedObject>> {
         let select = || {
             select_objects("tombstones t CROSS JOIN objects o CROSS JOIN placements p")
                 .and("AND o.id = t.object_id AND p.dataset_id = t.dataset_id AND t.id IN", [])

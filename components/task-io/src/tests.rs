@@ -1,7 +1,8 @@
 //! The versioned msgpack form of task inputs and outputs.
 
-use logbale_task_io::{ArchiveName, DecodeError, Message, TaskOutput};
 use serde::{Deserialize, Serialize};
+
+use crate::{ArchiveName, DecodeError, Message, TaskOutput};
 
 /// An output as a later logbale might write it, with its fields in another order and one more.
 #[derive(Serialize, Deserialize)]
