@@ -159,7 +159,7 @@ fn extract_syncs_a_shared_parent_once_and_says_nothing_before_its_syncs() {
     cli.ok("compress logs");
     let (extract, mut traced) = (cli.command("extract logs --to out"), std::process::Command::new("strace"));
     traced
-        .args("-f -y -o trace -e trace=fsync,fdatasync,syncfs,rename,write".split(' '))
+        .args("-f -y -o trace -e trace=fsync,fdatasync,syncfs,linkat,write".split(' '))
         .arg(extract.get_program())
         .args(extract.get_args());
     traced.envs(extract.get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(cli.path(""));
@@ -171,6 +171,7 @@ fn extract_syncs_a_shared_parent_once_and_says_nothing_before_its_syncs() {
     };
     assert_eq!((syncs_of("/out>"), syncs_of(">")), (1, 2001));
     let (unsynced, synced) = before.split_once("syncfs(").unwrap();
-    assert_eq!([unsynced, synced].map(|calls| calls.matches("rename(").count()), [0, 2000]);
+    assert_eq!([unsynced, synced].map(|calls| calls.matches("linkat(").count()), [0, 2000]);
+    assert!(synced.rfind("syncfs(") > synced.rfind("linkat("));
     assert!(!after.contains("/out"));
 }

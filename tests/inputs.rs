@@ -221,3 +221,23 @@ fn j16_a_source_that_gives_nothing_because_it_is_skipped_is_an_error() {
     cli.ok("compress links --delete-sources").printed("deleted 1 source");
     cli.ok("compress links --delete-sources");
 }
+
+#[test]
+fn many_tiny_objects_are_extracted_whole_and_spare_what_is_there() {
+    let cli = Cli::new();
+    (0..300).for_each(|index| {
+        cli.write_old(&format!("logs/{}/{index}", index % 7), format!("line {index}\n").repeat(index))
+    });
+    cli.write("logs/packed.gz", compress(Container::Gzip, b"packed\n"));
+    cli.ok("compress logs");
+    cli.write("out/1/1", "mine");
+    cli.write("out/2/2", "line 2\n".repeat(2));
+    let tally = cli.run("extract logs --to out --json").exited(1).json();
+    assert_eq!(["objects_extracted", "objects_already_there", "objects_failed"].map(|key| &tally[key]), [299, 1, 1]);
+    assert_eq!(std::fs::read(cli.path("out/1/1")).unwrap(), b"mine");
+    cli.ok("extract logs --to out --overwrite");
+    assert_eq!(cli.tree("out"), cli.tree("logs"));
+    let modified = |root: &str| cli.path(root).join("3/3").metadata().unwrap().modified().unwrap();
+    cli.ok("extract logs --to again");
+    assert_eq!((cli.tree("again"), modified("again")), (cli.tree("logs"), modified("logs")));
+}

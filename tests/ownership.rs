@@ -115,6 +115,7 @@ fn d15_no_catalog_deletes_beside_anothers_hold_or_after_it_was_taken_over_from()
     heir.ok("datasets release default");
     heir.ok("rebuild shared --take-over");
     cli.run("clean").exited(1).said("has taken over");
+    cli.ok("datasets hold").said("has taken over");
     assert_eq!(heir.ok("cat logs/x").stdout, "x");
 }
 
@@ -125,6 +126,31 @@ fn a_dataset_that_is_deleted_and_made_again_can_be_deleted_again() {
     cli.ok("compress logs --to elsewhere");
     delete_dataset(&cli);
     assert!(cli.names("elsewhere").is_empty());
+}
+
+#[test]
+fn d15_nothing_is_deleted_beside_settings_that_cannot_be_read() {
+    let cli = held_dataset();
+    let copy = format!("shared/default/logbale-settings.{}.json", "0".repeat(32));
+    std::os::unix::fs::symlink("elsewhere", cli.path(&copy)).unwrap();
+    for command in ["datasets release default", "datasets set --grace 0s", "datasets delete default --yes"] {
+        cli.ok(command);
+    }
+    cli.run("clean").exited(1).said("symlink");
+    assert!(std::fs::remove_file(cli.path(&copy)).is_ok() && archives(&cli) == 1);
+}
+
+#[test]
+fn an_expired_archive_is_deleted_where_it_has_moved_to() {
+    let cli = Cli::new();
+    cli.write("logs/x", "x");
+    for command in ["compress logs --to old", "datasets set --grace 0s", "datasets delete default --yes"] {
+        cli.ok(command);
+    }
+    std::fs::rename(cli.path("old"), cli.path("shared")).unwrap();
+    cli.ok("rebuild shared");
+    cli.ok("clean");
+    assert_eq!(archives(&cli), 0);
 }
 
 #[test]

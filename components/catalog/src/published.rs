@@ -181,6 +181,20 @@ impl Catalog {
         scope: &Location,
         after: Option<&ObjectMeta>,
     ) -> Result<Vec<ArchivedObject>> {
+        self.objects_under(dataset, scope, after, OBJECT_PAGE).await
+    }
+
+    pub async fn has_objects_under(&self, dataset: &DatasetName, scope: &Location) -> Result<bool> {
+        Ok(!self.objects_under(dataset, scope, None, 1).await?.is_empty())
+    }
+
+    async fn objects_under(
+        &self,
+        dataset: &DatasetName,
+        scope: &Location,
+        after: Option<&ObjectMeta>,
+        limit: usize,
+    ) -> Result<Vec<ArchivedObject>> {
         let directory = scope.key.as_directory();
         // In byte order, `0` follows `/`.
         let end = directory.split_last().map_or(vec![0xff; Key::MAX_LEN + 1], |(_, name)| [name, b"0"].concat());
@@ -190,7 +204,7 @@ impl Catalog {
                 .and("AND o.object_key >= ? AND o.object_key < ?", [key.into(), end.clone().into()])
                 .and("AND (o.object_key > ? OR o.version > ?)", [key.into(), version.into()])
                 .and("AND (o.object_key = ? OR o.object_key >= ?)", [(&scope.key).into(), (&directory).into()])
-                .and("ORDER BY o.object_key, o.version LIMIT ?", [OBJECT_PAGE.into()])
+                .and("ORDER BY o.object_key, o.version LIMIT ?", [limit.into()])
         };
         self.read(select, read_object).await
     }

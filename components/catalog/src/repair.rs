@@ -55,6 +55,9 @@ impl Catalog {
             tx.run(sql!(note, store, &location.key.parent(), name)).await?;
             tx.run(sql!("UPDATE archives SET store_id = ?, object_key = ? WHERE name = ?", store, &location.key, name))
                 .await?;
+            let follow = "UPDATE tombstones SET store_id = ?, object_key = ?
+                WHERE object_id = 0 AND archive_id = (SELECT id FROM archives WHERE name = ?)";
+            tx.run(sql!(follow, store, &location.key, name)).await?;
             tx.finish(())
         })
         .await

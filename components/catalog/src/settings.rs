@@ -69,8 +69,10 @@ impl Catalog {
             Ok(UnsavedSettings { directory, is_void: row.flag()? && settings.hold.is_none(), settings })
         };
         let mut found = self.read(|| condition(sql!(select)), read).await?;
-        for UnsavedSettings { settings, .. } in &mut found {
+        for UnsavedSettings { settings, is_void, .. } in &mut found {
             (settings.catalog, settings.replaces) = (self.identity().await?.to_owned(), self.predecessors().await?);
+            // Without it, a predecessor's copy would count again.
+            *is_void &= settings.replaces.is_empty();
         }
         Ok(found)
     }

@@ -137,7 +137,7 @@ impl Cleaner {
         for Tombstone { key, .. } in batch {
             let directory = Location::new(&queue.store, &key.parent());
             if queue.kind != TombstoneKind::Leftover && !doubts.contains_key(&directory) {
-                doubts.insert(directory.clone(), self.doubt_of_settings(&directory, report).await?);
+                doubts.insert(directory.clone(), self.doubt_of_settings(&directory, report).await);
             }
             let send = |suffix| Verdict::Send(Doomed::any(key.with_suffix(suffix)));
             verdicts.push(match queue.kind {

@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use logbale_catalog::{Result, UnsavedSettings};
-use logbale_query::{read_settings, settings_in, settings_json};
+use logbale_query::{settings_in, settings_json};
 use logbale_store::{Deletion, Doomed, Error, ErrorKind, Store};
 use logbale_task_io::{Key, Location, SavedSettings};
 use parking_lot::Mutex;
@@ -42,7 +42,10 @@ impl Cleaner {
                 let file = directory.join(SavedSettings::file_name(&unsaved.settings.catalog));
                 let write = async {
                     let store = self.query.stores.open(&file.store).await?;
-                    self.require_known(&*store, &file).await?;
+                    // A copy that this catalog has missed may be the only record of a hold, so nothing overwrites it.
+                    if let Some(doubt) = self.doubt_in(&*store, directory, false).await {
+                        return Err(Error::new(ErrorKind::Other, doubt));
+                    }
                     save(&*store, file.key.clone(), &unsaved).await
                 };
                 if let Err(error) = self.patiently(&directory.store, report, write).await {
@@ -60,48 +63,36 @@ impl Cleaner {
         try_join_all(self.catalog.unsaved_settings().await?.into_iter().map(save_latest)).await.map(drop)
     }
 
-    /// A copy that the catalog has missed may be the only record of a hold, so nothing overwrites it.
-    async fn require_known(&self, store: &dyn Store, file: &Location) -> logbale_store::Result<()> {
-        let Some(found) = store.find(&file.key).await? else { return Ok(()) };
-        let refused = |cause: &dyn ToString| Error::new(ErrorKind::Other, cause.to_string());
-        let copy = read_settings(store, file.clone(), &found).await.map_err(|error| refused(&error))?;
-        if self.catalog.has_missed(&copy).await.map_err(|error| refused(&error))? {
-            Err(refused(&MISSED))
-        } else {
-            Ok(())
-        }
+    /// Why no archive in `directory` may go, by the settings that any catalog keeps there.
+    pub(crate) async fn doubt_of_settings(&self, directory: &Location, report: &Mutex<Report>) -> Option<String> {
+        let read = async {
+            Ok::<_, Error>(self.doubt_in(&*self.query.stores.open(&directory.store).await?, directory, true).await)
+        };
+        let doubt = self.patiently(&directory.store, report, read).await;
+        doubt.unwrap_or_else(|error| Some(format!("cannot look for its dataset's settings: {error}")))
     }
 
-    /// Why no archive in `directory` may go, by the settings that any catalog keeps there.
-    pub(crate) async fn doubt_of_settings(
-        &self,
-        directory: &Location,
-        report: &Mutex<Report>,
-    ) -> Result<Option<String>> {
-        let read = async {
-            let store = self.query.stores.open(&directory.store).await?;
+    /// Why this catalog has no say in `directory`. Another's hold is a reason only if it `would_delete`.
+    async fn doubt_in(&self, store: &dyn Store, directory: &Location, would_delete: bool) -> Option<String> {
+        let find = async {
             let pages = store.list_prefix(&directory.key.join(SavedSettings::PREFIX), None);
-            Ok::<_, Error>(settings_in(&*store, directory, pages).await)
+            let (own, gone) = (self.catalog.identity().await?, self.catalog.predecessors().await?);
+            for (_, copy) in settings_in(store, directory, pages).await? {
+                let name = Key::from(copy.catalog.as_str());
+                return Ok(Some(match copy.catalog == own {
+                    true if self.catalog.has_missed(&copy).await? => MISSED.to_owned(),
+                    false if gone.contains(&copy.catalog) => continue,
+                    false if copy.replaces.iter().any(|replaced| replaced == own) => {
+                        format!("the catalog {name} has taken over from this one, and does not heed it")
+                    }
+                    false if would_delete && copy.hold.is_some() => format!(
+                        "the catalog {name} has a legal hold on its dataset; release it there, or see `logbale rebuild --take-over={name}`"
+                    ),
+                    _ => continue,
+                }));
+            }
+            Ok(None)
         };
-        let copies = match self.patiently(&directory.store, report, read).await {
-            Ok(Ok(copies)) => copies,
-            Ok(Err(error)) => return Ok(Some(error.to_string())),
-            Err(error) => return Ok(Some(format!("cannot look for its dataset's settings: {error}"))),
-        };
-        let (own, gone) = (self.catalog.identity().await?, self.catalog.predecessors().await?);
-        for (_, copy) in copies.iter().filter(|(_, copy)| !gone.contains(&copy.catalog)) {
-            let name = Key::from(copy.catalog.as_str());
-            return Ok(Some(match copy.catalog == own {
-                true if self.catalog.has_missed(copy).await? => MISSED.to_owned(),
-                false if copy.replaces.iter().any(|replaced| replaced == own) => {
-                    format!("the catalog {name} has taken over from this one")
-                }
-                false if copy.hold.is_some() => format!(
-                    "the catalog {name} has a legal hold on its dataset; release it there, or see `logbale rebuild --take-over={name}`"
-                ),
-                _ => continue,
-            }));
-        }
-        Ok(None)
+        find.await.unwrap_or_else(|error: logbale_query::Error| Some(error.to_string()))
     }
 }

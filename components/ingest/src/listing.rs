@@ -190,8 +190,7 @@ impl Ingest {
             return Ok(Some(unseen(location.key, format!("it is {what}"))));
         }
         let listed = Location::new(&self.stores.as_listed(&scope.store), &scope.key);
-        let has_had_some =
-            !self.catalog.archived_objects(&job.config.dataset.parse()?, &listed, None).await?.is_empty();
+        let has_had_some = self.catalog.has_objects_under(&job.config.dataset.parse()?, &listed).await?;
         let reason = format!("all that it holds was skipped, such as {location}, which is {what}");
         Ok((!has_had_some).then(|| unseen(scope.key.clone(), reason)))
     }

@@ -54,10 +54,17 @@ impl Query {
     }
 
     pub async fn has_any(&self, scope: &Scope) -> Result<bool> {
-        Ok(match scope.source {
-            Some(_) => self.objects(scope).try_next().await?.is_some(),
-            None => self.archives(&scope.dataset).try_next().await?.is_some(),
-        })
+        match (&scope.source, scope.versions) {
+            (None, _) => return Ok(self.archives(&scope.dataset).try_next().await?.is_some()),
+            (_, Versions::Only(_)) => return Ok(self.objects(scope).try_next().await?.is_some()),
+            _ => {}
+        }
+        for root in self.roots(scope).await? {
+            if self.catalog.has_objects_under(&scope.dataset, &root).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The one object that `scope` names, at `revision` if that is given. Of several machines' it is this one's.

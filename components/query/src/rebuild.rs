@@ -58,6 +58,12 @@ impl Query {
                         let location = Location::new(&root.store, &key);
                         report(&location, Err(failed(&location, logbale_store::Error::new(ErrorKind::Other, reason))));
                     }
+                    Listed::Skipped { key, what } if SavedSettings::is_file_name(key.file_name()) => {
+                        return Err(Error::Settings {
+                            file: Location::new(&root.store, &key),
+                            cause: format!("it is {what}"),
+                        });
+                    }
                     Listed::Skipped { .. } => {}
                 }
             }

@@ -2,7 +2,7 @@
 
 use futures::TryStreamExt;
 use logbale_store::{Listed, Pages, Store};
-use logbale_task_io::{Location, ObjectMeta, SavedSettings};
+use logbale_task_io::{Key, Location, ObjectMeta, SavedSettings};
 
 use crate::{Error, Result};
 
@@ -29,11 +29,17 @@ pub async fn settings_in(
     let mut copies = Vec::new();
     while let Some(page) = pages.try_next().await.map_err(|error| Error::List { location: scope.clone(), error })? {
         for listed in page {
-            if let Listed::Object(file) = listed
-                && SavedSettings::is_file_name(file.key.file_name())
-            {
-                let location = Location::new(&scope.store, &file.key);
-                copies.push((location.clone(), read_settings(store, location, &file).await?));
+            let unreadable = |key, cause| Err(Error::Settings { file: Location::new(&scope.store, key), cause });
+            let is_copy = |key: &Key| SavedSettings::is_file_name(key.file_name());
+            match &listed {
+                Listed::Object(file) if is_copy(&file.key) => {
+                    let location = Location::new(&scope.store, &file.key);
+                    copies.push((location.clone(), read_settings(store, location, file).await?));
+                }
+                // What cannot be looked at may be, or have in it, a copy with a hold.
+                Listed::Unreadable { key, reason } => return unreadable(key, reason.clone()),
+                Listed::Skipped { key, what } if is_copy(key) => return unreadable(key, format!("it is {what}")),
+                _ => {}
             }
         }
     }

@@ -38,22 +38,25 @@ pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Resul
         return Err(Error::Unconfirmed { dataset: dataset.name, archives, objects });
     }
     catalog.set_dataset(name, zone, change.retain, change.grace).await?;
-    save_settings(query).await
+    Ok(save_settings(query).await)
 }
 
 /// Holds the dataset for `reason`, or releases it.
 pub async fn hold(query: &Query, name: &DatasetName, reason: Option<&str>) -> Result<Warnings> {
     query.catalog.set_hold(name, reason).await?;
-    save_settings(query).await
+    Ok(save_settings(query).await)
 }
 
 pub async fn delete(query: &Query, name: &DatasetName) -> Result<Warnings> {
     query.catalog.delete_dataset(&query.catalog.dataset(name).await?.name).await?;
-    save_settings(query).await
+    Ok(save_settings(query).await)
 }
 
-pub async fn save_settings(query: &Query) -> Result<Warnings> {
-    let report = Mutex::default();
-    Cleaner::new(query.clone(), SAVE_LIMIT).save_settings(&report).await?;
-    Ok(report.into_inner().unsaved)
+pub async fn save_settings(query: &Query) -> Warnings {
+    let (cleaner, report) = (Cleaner::new(query.clone(), SAVE_LIMIT), Mutex::default());
+    let saved = cleaner.save_settings(&report).await;
+    let failure = saved
+        .err()
+        .map(|error| format!("the settings may be only in the catalog until the next `logbale clean`: {error}"));
+    report.into_inner().unsaved.into_iter().chain(failure).collect()
 }

@@ -133,7 +133,7 @@ pub async fn run(app: &App, args: Rebuild) -> Result<ExitCode> {
     if let Some(named) = args.take_over {
         tally.archives_taken_over = take_over(app, named, &mut rebuilt).await?;
     }
-    retention::warn(save_settings(&app.query().await?).await?);
+    retention::warn(save_settings(&app.query().await?).await);
     tally.settings = rebuilt.settings.into_iter().map(|(copy, _)| copy).collect();
     tally.archives_foreign = rebuilt.foreign.into_iter().map(|(name, archives)| (name, archives.len())).collect();
     for (name, &archives) in &tally.archives_foreign {

@@ -1,6 +1,6 @@
 //! Makes directories without syncing them, and syncs each changed one once, when a commit needs it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -52,6 +52,8 @@ struct Directories {
     /// Those whose own entry, and every entry above, is synced or has its parent in `unsynced`.
     known: HashSet<PathBuf>,
     unsynced: BTreeSet<PathBuf>,
+    /// A file on each device on which files have been given their first names, which changes those files too.
+    file_systems: HashMap<u64, File>,
 }
 
 pub struct Durability {
@@ -106,10 +108,18 @@ impl Durability {
         }
     }
 
+    pub fn file_system_changed(&self, device: u64, file: File) {
+        self.directories.lock().file_systems.entry(device).or_insert(file);
+    }
+
     pub fn sync_directories(&self) -> Result<()> {
         let mut failure = self.failure.lock();
         if let Some(error) = &*failure {
             return Err(error.clone());
+        }
+        let file_systems = std::mem::take(&mut self.directories.lock().file_systems);
+        if let Err(error) = file_systems.values().try_for_each(|file| self.disk.sync_file_system(file)) {
+            return Err(failure.insert(Error::other(format!("cannot sync its file system: {error}"))).clone());
         }
         let unsynced = std::mem::take(&mut self.directories.lock().unsynced);
         for path in unsynced.iter().rev() {

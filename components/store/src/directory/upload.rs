@@ -31,16 +31,20 @@ pub fn partial_path(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{}{PARTIAL_SUFFIX}", &hash.to_hex()[..32]))
 }
 
+/// A time before 1970 is not kept.
+pub fn set_modified(file: &File, ns: i64) -> io::Result<()> {
+    u64::try_from(ns).map_or(Ok(()), |ns| file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(ns)))
+}
+
 /// An open, locked partial file, which is removed unless it is renamed.
-pub struct Partial {
-    pub file: File,
-    pub device: u64,
+struct Partial {
+    file: File,
     path: PathBuf,
     renamed: bool,
 }
 
 impl Partial {
-    pub fn create(durability: &Durability, target: &Path) -> Result<Self> {
+    fn create(durability: &Durability, target: &Path) -> Result<Self> {
         let (path, directory) = (partial_path(target), target.parent().unwrap_or(target));
         let open = || -> Result<io::Result<File>> {
             durability.make_directories(directory)?;
@@ -68,19 +72,7 @@ impl Partial {
         if found.len() > 0 {
             file.set_len(0)?;
         }
-        Ok(Self { file, device: found.dev(), path, renamed: false })
-    }
-
-    /// A time before 1970 is not kept.
-    pub fn set_modified(&self, ns: i64) -> io::Result<()> {
-        u64::try_from(ns).map_or(Ok(()), |ns| self.file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(ns)))
-    }
-
-    pub fn rename(mut self, durability: &Durability, target: &Path) -> Result<()> {
-        fs::rename(&self.path, target)?;
-        self.renamed = true;
-        durability.entry_changed(target);
-        Ok(())
+        Ok(Self { file, path, renamed: false })
     }
 }
 
@@ -136,11 +128,14 @@ impl Upload for FileUpload {
     async fn finish(mut self: Box<Self>) -> Result<()> {
         let flush = self.flush();
         blocking(move || {
-            let (partial, path) = (flush()?, self.path?);
-            self.modified_ns.map(|ns| partial.set_modified(ns)).transpose()?;
+            let (mut partial, path) = (flush()?, self.path?);
+            self.modified_ns.map(|ns| set_modified(&partial.file, ns)).transpose()?;
             let synced = self.durability.disk.sync(&partial.file, &path);
             synced.map_err(|error| Error::other(format!("cannot sync it: {error}")))?;
-            partial.rename(&self.durability, &path)
+            fs::rename(&partial.path, &path)?;
+            partial.renamed = true;
+            self.durability.entry_changed(&path);
+            Ok(())
         })
         .await
     }
