@@ -90,27 +90,11 @@ def delaying(port: int) -> str:
     return f"http://127.0.0.1:{own_port}"
 
 
-def inflate(catalog: Path, objects: int) -> None:
-    """Adds rows for objects and archives that are not there, in the same store and dataset as those that are."""
-    numbers = "WITH RECURSIVE n(i) AS (SELECT 1000000 UNION ALL SELECT i + 1 FROM n WHERE i < 999999 + ?)"
+def inflate(logbale: Path, catalog: Path, objects: int) -> None:
+    """Adds objects and archives that are not there, in the same store and dataset as those that are."""
+    subprocess.run([logbale.with_name("inflate"), catalog, str(objects)], check=True)
     with closing(sqlite3.connect(catalog)) as database, database:
-        database.execute(
-            f"""{numbers} INSERT INTO objects (id, store_id, object_key, version, size, modified_ns)
-            SELECT i, (SELECT store_id FROM objects WHERE id = 1), CAST(printf('other/%09d.log', i) AS BLOB), '1', 1, 1 FROM n""",
-            [objects],
-        )
-        database.execute(
-            f"""{numbers} INSERT INTO placements (dataset_id, object_id, job_id, archive_id, ordinal, content_size, hashes)
-            SELECT 1, i, 1, 1000000 + (i - 1000000) / 2000, i % 2000, 1, zeroblob(16) FROM n""",
-            [objects],
-        )
-        database.execute(
-            f"""{numbers} INSERT INTO archives (id, name, dataset_id, store_id, object_key, state, owner, object_count,
-                placed_count, content_size, size, surveyed, published_ms)
-            SELECT i, printf('00000000-0000-4000-8000-%012d', i), 1, store_id, object_key, state, owner, 2000, 2000, 2000, 1, 1,
-                published_ms FROM n, (SELECT * FROM archives WHERE id = 1)""",
-            [objects // 2000],
-        )
+        database.execute("UPDATE archives SET surveyed = 1 WHERE size = 1")
 
 
 def call(port: int, path: str, body: object = None) -> bytes:
@@ -137,7 +121,7 @@ def time_everything(logbale: Path, scratch: Path, root: str, settings: list[str]
             finds = line.startswith(("grep", "search"))
             times[name] = run(command, scratch, cores=2, allowed=(0, 1) if finds else (0,)).seconds
             if name == "compress" and catalog_objects:
-                inflate(home / "catalog.db", catalog_objects)
+                inflate(logbale, home / "catalog.db", catalog_objects)
 
     run_commands(COMMANDS)
     with serving(logbale, home, ["--allow", root, "--to", f"{root}/again"], settings) as service:

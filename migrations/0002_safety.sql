@@ -8,7 +8,6 @@ UPDATE archives SET foreign_catalog = 'unknown' WHERE (state IN ('published', 'm
     AND NOT EXISTS (SELECT 1 FROM placements p WHERE p.archive_id = archives.id AND p.job_id <> 0)
     AND NOT EXISTS (SELECT 1 FROM tombstones t WHERE t.object_id = 0 AND t.archive_id = archives.id AND t.kind = 'archive');
 DELETE FROM tombstones WHERE kind = 'marker' AND archive_id IN (SELECT id FROM archives WHERE foreign_catalog IS NOT NULL);
-UPDATE placements SET expired = 0 WHERE archive_id IN (SELECT id FROM archives WHERE state = 'expired' AND foreign_catalog IS NOT NULL);
 UPDATE archives SET state = 'published' WHERE state = 'expired' AND foreign_catalog IS NOT NULL;
 
 -- The least and the greatest of its objects' keys, if they are from one store. Every machine's files count as one.
@@ -32,9 +31,6 @@ CREATE TABLE settings_versions (
     PRIMARY KEY (dataset_id, version)
 ) <clustered table>;
 INSERT INTO settings_versions (dataset_id, version) SELECT id, 1 FROM datasets WHERE settings_version = 1;
-
--- 1 if the file's machine is only presumed, because the first to list its path was given it.
-ALTER TABLE objects ADD COLUMN is_presumed <int> NOT NULL DEFAULT 0;
 
 -- Which writing of which object was deleted, so that it is recorded once.
 ALTER TABLE deletions ADD COLUMN object_id <int> NOT NULL DEFAULT 0;
@@ -60,7 +56,6 @@ ALTER TABLE jobs ADD COLUMN lane <int> NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN waiting_for <text>;
 ALTER TABLE jobs ADD COLUMN is_stalled <int> NOT NULL DEFAULT 0;
 
-CREATE INDEX job_objects_by_object ON job_objects (object_id);
 CREATE INDEX job_notes_by_object ON job_notes (object_id);
 
 -- A runner works from the plan itself, and drops a task's input once the task is done.
@@ -69,3 +64,48 @@ ALTER TABLE tasks ADD COLUMN failures <int> NOT NULL DEFAULT 0;
 -- The process that is running the task, and how many have died while they were.
 ALTER TABLE tasks ADD COLUMN runner <name>;
 ALTER TABLE tasks ADD COLUMN deaths <int> NOT NULL DEFAULT 0;
+
+-- Objects and their places, packed in pages of neighbouring keys. A page is found by its last object.
+CREATE TABLE object_pages (
+    id <id>,
+    store_id <int> NOT NULL,
+    last_key <key> NOT NULL,
+    last_id <int> NOT NULL,
+    -- 1 if any of its objects may repeat another.
+    has_siblings <int> NOT NULL,
+    entries <bytes> NOT NULL
+) <table>;
+CREATE INDEX object_pages_by_key ON object_pages (store_id, last_key, last_id);
+CREATE INDEX object_pages_with_siblings ON object_pages (has_siblings, store_id, last_key, last_id) <only siblings>;
+
+-- The pages that have objects of a range of 64 ids, or of an archive, whose term is its id negated.
+CREATE TABLE page_terms (
+    term <int> NOT NULL,
+    page_id <int> NOT NULL,
+    PRIMARY KEY (term, page_id)
+) <clustered table>;
+
+-- A job's objects, in the order that archives take them. Each of the four sets has a bit for each id of the range.
+-- A finished job keeps the rows that have unarchived ones.
+CREATE TABLE job_members (
+    job_id <int> NOT NULL,
+    sort_key <int> NOT NULL,
+    id_range <int> NOT NULL,
+    listed <int> NOT NULL,
+    unarchived <int> NOT NULL,
+    -- Unarchived, and not failed.
+    waiting <int> NOT NULL,
+    claimed <int> NOT NULL,
+    PRIMARY KEY (job_id, sort_key)
+) <clustered table>;
+CREATE INDEX job_members_by_range ON job_members (id_range);
+
+-- 1 if its dataset was deleted, and pages may still have places in it. Those are void.
+ALTER TABLE archives ADD COLUMN is_forgotten <int> NOT NULL DEFAULT 0;
+CREATE INDEX archives_forgotten ON archives (is_forgotten);
+
+-- No object's id is used twice.
+ALTER TABLE counters ADD COLUMN last_object <int> NOT NULL DEFAULT 0;
+UPDATE counters SET last_object = (SELECT COALESCE(MAX(id), 0) FROM objects) WHERE last_object = 0;
+-- The catalog itself moves objects, placements and job_objects into the tables above, and then drops them. This is how far it is.
+ALTER TABLE counters ADD COLUMN upgrade_step <int> NOT NULL DEFAULT 0;

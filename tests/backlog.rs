@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use logbale_catalog::Source;
+use logbale_catalog::{RunnerTask, Source};
 use logbale_store::{Error, ErrorKind, Operation};
-use logbale_task_io::{JobId, Schedule};
+use logbale_task_io::{JobId, ObjectId, Schedule};
 
 use crate::sources::add_source;
 use crate::support::cli::Cli;
@@ -48,6 +48,19 @@ async fn n6_what_a_cancelled_job_left_stays_in_the_backlog_until_a_retry_has_arc
     assert_eq!(rig.catalog.make_job_if_ripe(&source).await.unwrap(), None);
     rig.retry(job).await;
     assert_eq!(backlog(&rig, &source).await, (0, 0, String::new()));
+}
+
+#[tokio::test]
+async fn j20_objects_whose_task_has_killed_its_process_are_parted_at_the_next_try() {
+    let (rig, source) = with_source(32).await;
+    let job = rescan(&rig, &source).await.unwrap();
+    rig.catalog.fail_if_unfinished(job, &format!("{} 5 times", RunnerTask::DEADLY)).await.unwrap();
+    let job = rescan(&rig, &source).await.unwrap();
+    assert_eq!(rig.run(job).await.totals.objects_archived, 2);
+    while let Some(job) = rig.catalog.make_job_if_ripe(&source).await.unwrap() {
+        rig.run(job).await;
+    }
+    assert_eq!(backlog(&rig, &source).await.0, 0);
 }
 
 #[tokio::test]
@@ -111,7 +124,8 @@ async fn j19_old_jobs_are_forgotten_with_what_only_they_needed() {
         backdoor.run(change).await;
         rig.clean().await;
         let ids: Vec<_> = rig.catalog.jobs(None, None, 10).await.unwrap().iter().map(|job| job.id.0).collect();
-        (ids, backdoor.count("objects").await + backdoor.count("job_objects").await + backdoor.count("job_notes").await)
+        let objects = rig.catalog.objects_by_id(&[1, 2, 3].map(ObjectId)).await.unwrap().len() as i64;
+        (ids, objects + backdoor.count("job_members").await + backdoor.count("job_notes").await)
     };
     assert_eq!(left("UPDATE jobs SET finished_ms = finished_ms - 3600000").await, (vec![4, 3, 2, 1], 5));
     assert_eq!(left("UPDATE jobs SET id = 10001 WHERE id = 4").await, (vec![10_001, 3, 2], 2));

@@ -107,7 +107,7 @@ impl Cluster {
         until("nothing is left over", async || backdoor.untidiness().await.is_none()).await;
         assert_eq!(backdoor.texts("SELECT message FROM jobs WHERE status = 'failed'").await, [""; 0]);
         let objects = self.sources.len() as i64;
-        assert_eq!(backdoor.count("placements").await, objects);
+        assert_eq!(self.cli.ok("ls --all-versions").stdout.lines().count() as i64, objects);
         assert_eq!(
             backdoor.count(&format!("(SELECT SUM(object_count) AS n FROM archives) t WHERE n = {objects}")).await,
             1

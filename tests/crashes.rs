@@ -37,9 +37,10 @@ impl Scene {
 
     /// Checks that the same command finishes the same job, reads no archived object again, and leaves one copy.
     async fn assert_resumes(&mut self) {
-        let archived = "SELECT object_key FROM objects JOIN placements ON id = object_id WHERE archive_id <> 0";
-        let (archived, kept) =
-            (self.backdoor.texts(archived).await, self.backdoor.texts("SELECT id FROM runner_jobs").await);
+        let listed = self.cli.run("ls").stdout;
+        let archived: Vec<_> = listed.lines().filter_map(|line| Some(line.split_once("s3://logs/")?.1)).collect();
+        assert_eq!(archived.is_empty(), self.backdoor.count("archives WHERE placed_count > 0").await == 0);
+        let kept = self.backdoor.texts("SELECT id FROM runner_jobs").await;
         self.server.heal();
         self.server.take_requests();
         let ran = self.cli.ok(COMPRESS).said("resuming job 2");
@@ -93,11 +94,11 @@ macro_rules! kills {
 }
 
 kills! {
-    j1_killed_before_listing: "INSERT ON job_objects", "jobs WHERE id = 2";
-    j1_killed_before_the_listing_is_complete: "UPDATE OF listed ON jobs", "job_objects";
+    j1_killed_before_listing: "INSERT ON job_members", "jobs WHERE id = 2";
+    j1_killed_before_the_listing_is_complete: "UPDATE OF listed ON jobs", "job_members";
     j1_killed_before_planning: "UPDATE OF attempt_key ON jobs", "jobs WHERE id = 2 AND listed = 1";
-    j1_killed_before_claiming: "INSERT ON placements", "jobs WHERE attempt_key IS NOT NULL";
-    j1_killed_before_sealing: "INSERT ON tasks", "placements";
+    j1_killed_before_claiming: "INSERT ON job_members WHEN NEW.claimed <> 0", "jobs WHERE attempt_key IS NOT NULL";
+    j1_killed_before_sealing: "INSERT ON tasks", "job_members WHERE claimed <> 0";
     j1_killed_before_submitting: "INSERT ON runner_jobs", "jobs WHERE plan_sealed = 1";
     j1_killed_between_submit_and_persist: "UPDATE OF runner_job_id ON jobs", "runner_jobs";
     j1_killed_before_staging: "INSERT ON archives", "jobs WHERE status = 'running'";

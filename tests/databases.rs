@@ -9,7 +9,7 @@ use crate::support::quick_outages;
 use crate::support::servers::Server;
 
 /// The tests that every database must pass, by the starts of their names.
-const SUITE: [&str; 17] = [
+const SUITE: [&str; 19] = [
     "api::",
     "audit::",
     "backlog::",
@@ -17,10 +17,12 @@ const SUITE: [&str; 17] = [
     "dispatch::",
     "drain::",
     "faults::",
+    "frozen::a_catalog",
     "handle::",
     "job_config::",
     "machines::",
     "outages::",
+    "pages::",
     "ownership::",
     "retention::",
     "runner::",
@@ -108,8 +110,9 @@ fn a_key_is_kept_and_ordered_as_bytes() {
 async fn finishes_a_migration_that_was_cut_short(url: &str) {
     let mut cli = Cli::new();
     cli.database = Some(create_database(url).await);
-    cli.ok("datasets list");
-    cli.backdoor().await.run("DROP TABLE _sqlx_migrations, runner_jobs, deletions").await;
+    let mut backdoor = cli.backdoor().await;
+    backdoor.run(&logbale_catalog::first_schema(url)).await;
+    backdoor.run("DROP TABLE runner_jobs, deletions").await;
     cli.write("logs/x", "x");
     cli.ok("compress logs");
 }

@@ -106,7 +106,7 @@ async fn n2_n3_every_shape_is_taken_once_and_junk_stays_in_sight() {
 
     cli.backdoor().await.run("UPDATE sources SET scanned_ms = 0, rescanned_ms = 0").await;
     service.until_archived("default", 7).await;
-    assert_eq!((queue.len().await, cli.backdoor().await.count("placements").await), (1, 7));
+    assert_eq!((queue.len().await, cli.ok("ls --all-versions").stdout.lines().count()), (1, 7));
 }
 
 #[tokio::test]
@@ -127,7 +127,7 @@ async fn n4_a_kill_before_an_event_is_stored_or_acknowledged_loses_nothing() {
         if count == 3 {
             queue.moto.signal(rustix::process::Signal::STOP);
             backdoor.run("COMMIT").await;
-            until("it is stored", async || backdoor.count("objects").await == 3).await;
+            until("it is stored", async || backdoor.count("counters WHERE last_object = 3").await == 1).await;
             service.daemon.running.take().unwrap().kill();
             queue.moto.signal(rustix::process::Signal::CONT);
             // The acknowledgement may have been on its way, so the event is sent again in any case.

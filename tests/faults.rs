@@ -144,7 +144,7 @@ async fn a_marked_archive_is_spared_by_a_catalog_that_thinks_it_staged() {
     let dead = rig.sibling().await;
     dead.compress(&["logs"]).await;
     drop(dead);
-    rig.backdoor().await.run("UPDATE archives SET state = 'staged'; DELETE FROM placements").await;
+    rig.backdoor().await.run("UPDATE archives SET state = 'staged'").await;
     until("its owner is gone", async || rig.clean().await.spared.len() == 1).await;
     assert_eq!(rig.stored("archives/").len(), 2);
 }

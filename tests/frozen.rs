@@ -17,14 +17,17 @@ use logbale_query::search::{Kql, RecordSearch};
 use logbale_records::Container;
 use logbale_store::{Error, ErrorKind, Operation, local_location};
 use logbale_task_io::{
-    DatasetName, ExecutionPolicy, Message, Schedule, Selection, SourceCleanup, StoreRef, TaskInput, TaskOutput,
+    DatasetName, ExecutionPolicy, Message, ObjectId, Schedule, Selection, SourceCleanup, StoreRef, TaskInput,
+    TaskOutput,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::inputs::compress;
 use crate::sources::add_source;
+use crate::support::cli::Cli;
+use crate::support::database::new_database;
 use crate::support::rig::{Rig, in_memory};
-use crate::support::{random_bytes, read_tree, until, write_file};
+use crate::support::{Backdoor, random_bytes, read_tree, until, write_file};
 
 /// One of each kind of effort.
 const LEVELS: [i64; 6] = [1, 2, 3, 9, 12, 19];
@@ -143,14 +146,38 @@ async fn freeze(directory: &Path) {
     rig.stored("archives/").into_iter().for_each(|(key, bytes)| write_file(&directory.join(key), bytes));
 }
 
+/// How many objects are added to a frozen catalog, so that its upgrade takes many transactions.
+const PADDING: i64 = 12_000;
+
+async fn start_upgrade_and_kill_it(home: &Path, database: Option<String>) {
+    let mut old = Backdoor::open(None, &home.join("catalog.db")).await;
+    old.run(&format!(
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {PADDING})
+        INSERT INTO objects SELECT 1000 + i, 1, CAST('padding/' || (i % 7000) AS BLOB), 'v' || i, i, i, 0 FROM n"
+    ))
+    .await;
+    if let Some(url) = &database {
+        let mut server = Backdoor::open(Some(url), home).await;
+        server.copy_first_catalog(url, &mut old).await;
+        old = server;
+    }
+    let (mut cli, all) = (Cli::new(), old.count("objects").await);
+    cli.database = database;
+    let running = cli.start(&format!("jobs list --home {}", home.display()));
+    until("some objects have been moved", async || old.count("objects").await < all).await;
+    running.kill();
+    assert!(old.count("objects").await > 0, "the upgrade was to be killed half way");
+}
+
 /// With the version's archives in its store, and its catalog or an empty one.
 async fn thaw(version: &Path, with_catalog: bool) -> Rig {
-    let scratch = tempfile::tempdir().unwrap();
+    let (scratch, database) = (tempfile::tempdir().unwrap(), new_database());
     if with_catalog {
         let catalog = zstd::decode_all(&fs::read(version.join("catalog.db.zst")).unwrap()[..]).unwrap();
         write_file(&scratch.path().join("catalog.db"), catalog);
+        start_upgrade_and_kill_it(scratch.path(), database.clone()).await;
     }
-    let rig = Rig::in_directory(scratch).await;
+    let rig = Rig::in_directory(scratch, database).await;
     put_sources(&rig);
     for (path, bytes) in read_tree(&version.join("archives")) {
         rig.put(&format!("archives/{}", path.display()), bytes);
@@ -183,6 +210,10 @@ async fn a_catalog_opens_whole_and_its_job_in_flight_is_recovered() {
     for version in versions() {
         let rig = thaw(&version, true).await;
         assert_eq!(read_back(&rig).await, expected(&version));
+        let padding: Vec<_> = (1..=PADDING).map(|index| ObjectId(1000 + index)).collect();
+        let sizes =
+            rig.catalog.objects_by_id(&padding).await.unwrap().into_iter().map(|object| object.meta.size as i64);
+        assert!(sizes.eq(1..=PADDING));
         let held = rig.catalog.dataset(&"level_3".parse().unwrap()).await.unwrap();
         assert_eq!((held.hold.as_deref(), held.retain), (Some("a case"), Some(Duration::from_secs(86_400))));
         assert_eq!(rig.catalog.sources().await.unwrap()[0].config.location, in_memory("logs"));

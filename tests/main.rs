@@ -24,6 +24,7 @@ mod lister;
 mod machines;
 mod outages;
 mod ownership;
+mod pages;
 mod protocols;
 mod purge;
 mod real_stores;

@@ -129,7 +129,7 @@ async fn d11_archives_that_an_old_backup_does_not_know_are_reported_and_kept() {
     let cli = with_old_and_new().await;
     let mut backdoor = cli.backdoor().await;
     // As in a backup from before the second archive, and from while the first was staged.
-    backdoor.run("DELETE FROM placements; DELETE FROM archives WHERE id = 2; UPDATE archives SET state = 'staged', placed_count = 0").await;
+    backdoor.run("DELETE FROM object_pages; DELETE FROM page_terms; DELETE FROM archives WHERE id = 2; UPDATE archives SET state = 'staged', placed_count = 0").await;
     cli.ok("datasets set --retain 1s --grace 0s --yes");
     assert_eq!(cli.ok("clean --json").said("is not in the catalog").json()["archives_unknown"], 2);
     assert_eq!(cli.archive_files().len(), 4);

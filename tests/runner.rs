@@ -124,7 +124,20 @@ pub async fn contract(rig: &Rig, runner: &impl JobSubmitter, script: &Script) {
     // The deadline is on progress, and not on time.
     assert_eq!(play(|_, _| Act::Plod).await, (RunnerOutcome::Completed, 1));
     assert_eq!(play(|_, _| Act::Hang).await, failed("the task made no progress for 100ms"));
+    a_deadly_task_fails_alone(rig, runner, script).await;
     a_cancel_holds_at_any_point(rig, runner, script).await;
+}
+
+async fn a_deadly_task_fails_alone(rig: &Rig, runner: &impl JobSubmitter, script: &Script) {
+    script.restart(|_, _| Act::Succeed);
+    let id = submit(rig, runner, AttemptKey::random(), 100, PATIENT).await;
+    rig.backdoor()
+        .await
+        .run(&format!("UPDATE tasks SET deaths = 5 WHERE attempt_key = '{id}' AND task_index = 0"))
+        .await;
+    let outcome = runner.run_to_completion(&id).await.unwrap();
+    assert!(matches!(&outcome, RunnerOutcome::Failed(cause) if cause.contains("died 5 times")), "{outcome:?}");
+    assert_eq!([0, 1, 99].map(|index| script.runs_of(index)), [0, 1, 1]);
 }
 
 async fn submit_starts_nothing_and_is_idempotent_on_its_key(rig: &Rig, runner: &impl JobSubmitter, script: &Script) {

@@ -60,12 +60,12 @@ async fn a_local_file_is_hashed_again_before_it_is_unlinked() {
     cli.write("logs/x", "content");
     cli.ok("compress logs --delete-sources");
     // As if its bytes had changed and its times had not.
-    cli.backdoor()
-        .await
-        .run(
-            "UPDATE tombstones SET due_ms = 0; UPDATE placements SET hashes = SUBSTR((SELECT config FROM jobs), 1, 16)",
-        )
-        .await;
+    let (mut backdoor, hash) = (cli.backdoor().await, blake3::hash(b"content"));
+    let mut page = backdoor.bytes("SELECT entries FROM object_pages").await;
+    let at = page.windows(16).position(|part| part == &hash.as_bytes()[..16]).unwrap();
+    page[at] ^= 1;
+    backdoor.run_with("UPDATE object_pages SET entries = ?", page).await;
+    backdoor.run("UPDATE tombstones SET due_ms = 0").await;
     assert_eq!(cli.ok("clean --json").json()["sources_changed"], 1);
     assert_eq!(cli.names("logs"), ["x"]);
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use logbale_task_io::SavedSettings;
+use sqlx::migrate::Migrate;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
 pub const SERVER_VARIABLE: &str = "TEST_DATABASE_SERVER";
@@ -34,6 +35,38 @@ impl Backdoor {
 
     pub async fn run(&mut self, sql: &str) {
         sqlx::raw_sql(AssertSqlSafe(sql.to_owned())).execute(&mut self.0).await.unwrap();
+    }
+
+    /// Runs a statement that has one `?`.
+    pub async fn run_with(&mut self, sql: &str, bytes: Vec<u8>) {
+        let sql = sql.replace('?', if self.0.backend_name() == "PostgreSQL" { "$1" } else { "?" });
+        sqlx::query(AssertSqlSafe(sql)).bind(bytes).execute(&mut self.0).await.unwrap();
+    }
+
+    pub async fn bytes(&mut self, select: &'static str) -> Vec<u8> {
+        sqlx::query_scalar(select).fetch_one(&mut self.0).await.unwrap()
+    }
+
+    /// Makes this empty database on a server what the first release would have made of the SQLite catalog `old`.
+    pub async fn copy_first_catalog(&mut self, url: &str, old: &mut Self) {
+        self.run(&logbale_catalog::first_schema(url)).await;
+        self.run("DELETE FROM counters").await;
+        let (is_postgres, blobs) =
+            (self.0.backend_name() == "PostgreSQL", regex::Regex::new("X'([0-9A-F]*)'").unwrap());
+        for table in old.texts("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE '%sql%'").await {
+            let columns = old.texts(&format!("SELECT 'quote(' || name || ')' FROM pragma_table_info('{table}')")).await;
+            for rows in old
+                .texts(&format!("SELECT '(' || {} || ')' FROM {table}", columns.join(" || ',' || ")))
+                .await
+                .chunks(1000)
+            {
+                let rows = blobs.replace_all(&rows.join(","), if is_postgres { r"'\x$1'" } else { "$0" }).into_owned();
+                self.run(&format!("INSERT INTO {table} VALUES {rows}")).await;
+            }
+        }
+        self.0.ensure_migrations_table("_sqlx_migrations").await.unwrap();
+        let record = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (1, 'catalog', TRUE, ?, 0)";
+        self.run_with(record, old.bytes("SELECT checksum FROM _sqlx_migrations").await).await;
     }
 
     /// How many rows `from` has. It may end in a condition.
@@ -73,9 +106,11 @@ impl Backdoor {
             "tombstones",
             "spent_sources",
             "runner_jobs WHERE state = 'open'",
-            "placements WHERE archive_id NOT IN (SELECT id FROM archives)",
+            "job_members WHERE claimed <> 0",
+            "page_terms WHERE term < 0 AND -term NOT IN (SELECT id FROM archives)",
+            "page_terms WHERE page_id NOT IN (SELECT id FROM object_pages)",
             "archives WHERE state NOT IN ('marked', 'deleted')",
-            "archives a WHERE state = 'marked' AND placed_count <> (SELECT COUNT(*) FROM placements WHERE archive_id = a.id)",
+            "archives a WHERE state = 'marked' AND placed_count > 0 AND NOT EXISTS (SELECT 1 FROM page_terms WHERE term = -a.id)",
         ] {
             if self.count(from).await > 0 {
                 return Some(from);

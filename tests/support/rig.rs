@@ -43,9 +43,9 @@ impl Rig {
         Self::open(Arc::new(tempfile::tempdir().unwrap()), new_database(), Memory::new(quick_outages())).await
     }
 
-    /// On the SQLite catalog that `scratch` has, or a new one.
-    pub async fn in_directory(scratch: TempDir) -> Self {
-        Self::open(Arc::new(scratch), None, Memory::new(quick_outages())).await
+    /// On the catalog in `database`, or else the SQLite one that `scratch` has, or a new one.
+    pub async fn in_directory(scratch: TempDir, database: Option<String>) -> Self {
+        Self::open(Arc::new(scratch), database, Memory::new(quick_outages())).await
     }
 
     /// With `count` logs of 10 kB under `logs/`, and an archive size that puts two in each task.

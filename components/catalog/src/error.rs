@@ -1,7 +1,7 @@
 //! Why the catalog did not do as asked.
 
 use logbale_runtime::MaybeOutage;
-use logbale_task_io::{DatasetName, JobId, SourceId};
+use logbale_task_io::{DatasetName, JobId, ObjectId, SourceId};
 use sqlx::error::DatabaseError;
 use sqlx::mysql::MySqlDatabaseError;
 use sqlx::postgres::PgDatabaseError;
@@ -45,6 +45,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn no_object(id: ObjectId) -> Self {
+        Self::Refused(format!("it has no object {id}"))
+    }
+
     pub(crate) fn timed_out() -> Self {
         Self::Unavailable("it timed out".to_owned())
     }

@@ -151,7 +151,7 @@ impl Cleaner {
         let mut group = CleanupGroup::default();
         while let Some(next) = self.catalog.next_cleanup_group(group).await? {
             let job = self.catalog.job(JobId(next.job)).await?;
-            for object in self.catalog.sources_to_clean_up(next, &job.config.dataset).await? {
+            for object in self.catalog.sources_to_clean_up(next).await? {
                 let reason = format!("job {} archived it, and its archive is yet to be read back", job.id);
                 plan("delete", object.location(), object.meta.size, &reason);
             }

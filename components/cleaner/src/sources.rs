@@ -34,10 +34,9 @@ impl Cleaner {
             after = group;
             let job = self.catalog.job(JobId(group.job)).await?;
             let terms = job.config.cleanup.unwrap_or_default();
-            let (objects, compressed): (Vec<_>, Vec<_>) =
-                (self.catalog.sources_to_clean_up(group, &job.config.dataset).await?)
-                    .into_iter()
-                    .partition(|object| terms.accept_recompression || object.source_hash == object.content_hash);
+            let (objects, compressed): (Vec<_>, Vec<_>) = (self.catalog.sources_to_clean_up(group).await?)
+                .into_iter()
+                .partition(|object| terms.accept_recompression || object.source_hash == object.content_hash);
             if let Some(sound) = self.read_back(group, objects, report).await? {
                 let waits: Vec<_> = sound.iter().map(|object| (object, wait_for(object, terms))).collect();
                 self.catalog.tombstone_sources(group, &job, &waits, compressed.len()).await?;

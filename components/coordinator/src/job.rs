@@ -78,7 +78,7 @@ pub struct Attempt {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Totals {
     pub objects_archived: u64,
-    /// Those that the dataset already had. It is counted when the job ends.
+    /// Those that the dataset already had.
     pub objects_skipped: u64,
     /// Those that were left out because their archives have expired. The dataset has no copy of them.
     pub objects_expired: u64,

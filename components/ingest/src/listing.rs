@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use logbale_catalog::{Catalog, Job, JobObject, JobStatus, ListedObject, NewJob, Position, Wait};
+use logbale_catalog::{Catalog, Job, JobObject, JobStatus, ListedObject, NewJob, Wait};
 use logbale_store::{Listed, Pages, Store, Stores, is_written_by_logbale};
 use logbale_task_io::{Filter, JobId, Key, Location, ObjectMeta, Reach, Selection, StoreRef};
 
@@ -78,14 +78,14 @@ impl Ingest {
     async fn list_retry(&self, job: &Job, old: Job) -> Result<()> {
         let (id, selection) = (job.id, old.config.selection().cloned().unwrap_or_default());
         let listed = async {
-            let mut after = Position::default();
+            let mut after = None;
             loop {
                 let page = self.catalog.unarchived_objects(old.id, after).await?;
                 let Some((last, _)) = page.last() else {
                     return Ok(());
                 };
                 let store = last.store.clone();
-                after = last.position;
+                after = Some(last.position);
                 let (unseen, seen): (Vec<_>, Vec<_>) =
                     page.into_iter().partition(|(object, _)| object.meta.version == UNSEEN);
                 for (object, _) in unseen {

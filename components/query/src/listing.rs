@@ -1,8 +1,8 @@
 //! Finds archived objects in the catalog.
 
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use logbale_catalog::ArchivedObject;
-use logbale_task_io::{DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
+use logbale_catalog::{ArchivedObject, ObjectPage};
+use logbale_task_io::{DatasetName, Key, Location, ObjectId, StoreRef};
 
 use crate::{Error, Query, Result};
 
@@ -117,39 +117,23 @@ impl Query {
         root: Location,
         first: Option<Key>,
     ) -> BoxStream<'a, Result<Found>> {
-        let start = first.filter(|first| *first > root.key).map(|key| ObjectMeta {
-            key,
-            version: String::new(),
-            size: 0,
-            modified_ns: 0,
-        });
-        // The last key of a page may have more versions in the next, so it is held over.
-        let next_page = move |state: Option<(Location, Option<ObjectMeta>, Vec<ArchivedObject>)>| async move {
-            let Some((root, after, mut objects)) = state else {
+        let next_page = move |(root, first): (Location, Option<Key>)| async move {
+            let Some(first) = first else {
                 return Ok::<_, Error>(None);
             };
-            let page = self.catalog.archived_objects(&scope.dataset, &root, after.as_ref()).await?;
-            let last = page.last().map(|object| object.meta.clone());
-            objects.extend(page);
-            let whole = last
-                .as_ref()
-                .map_or(objects.len(), |last| objects.partition_point(|object| object.meta.key < last.key));
-            let held_over = objects.split_off(whole);
+            let ObjectPage { objects, next } = self.catalog.archived_objects(&scope.dataset, &root, &first).await?;
             let store = self.stores.as_seen_here(&root.store);
             let found = pick(objects, scope.versions).map(|(object, passed_over)| {
                 Ok(Found { object: ArchivedObject { store: store.clone(), ..object }, passed_over })
             });
             let found: Vec<_> = found.collect();
-            Ok(Some((stream::iter(found), last.map(|last| (root, Some(last), held_over)))))
+            Ok(Some((stream::iter(found), (root, next))))
         };
-        stream::try_unfold(Some((root, start, Vec::new())), next_page).try_flatten().boxed()
+        stream::try_unfold((root, Some(first.unwrap_or_default())), next_page).try_flatten().boxed()
     }
 }
 
-fn pick(mut objects: Vec<ArchivedObject>, versions: Versions) -> impl Iterator<Item = (ArchivedObject, u64)> {
-    for same_key in objects.chunk_by_mut(|left, right| left.meta.key == right.meta.key) {
-        same_key.sort_by_key(|object| (object.meta.modified_ns, object.id));
-    }
+fn pick(objects: Vec<ArchivedObject>, versions: Versions) -> impl Iterator<Item = (ArchivedObject, u64)> {
     let mut objects = objects.into_iter().peekable();
     std::iter::from_fn(move || {
         let mut passed_over = 0;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt};
 use logbale_archive::{Block, Damage, Manifest, Outline};
-use logbale_catalog::Archive;
+use logbale_catalog::{Archive, ArchivedObject};
 use logbale_codec::BlockFilter;
 use logbale_runtime::{Cores, blocking, joined};
 use logbale_store::Store;
@@ -84,7 +84,9 @@ impl Query {
     /// Gives each file the machine that the catalog has for it, which may have been found out since it was archived.
     async fn name_machines(&self, id: i64, manifest: &mut Manifest) -> Result<()> {
         let stores = &mut manifest.header.stores;
-        for (ordinal, store) in self.catalog.file_systems_in(id).await? {
+        let objects = self.catalog.objects_in(id).await?;
+        for ArchivedObject { ordinal, store, .. } in objects.into_iter().filter(|object| object.store.is_file_system())
+        {
             let store = self.stores.as_seen_here(&store);
             let index = stores.iter().position(|known| *known == store).unwrap_or_else(|| {
                 stores.push(store);

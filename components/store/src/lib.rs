@@ -94,6 +94,16 @@ pub trait Store: Send + Sync {
     /// is [`ErrorKind::Changed`].
     async fn read(&self, key: &Key, version: Option<&str>, range: Range<u64>) -> Result<Bytes>;
 
+    /// As [`read`](Self::read), for parts of many objects, one after another. A [local](Self::is_local) store
+    /// does that with less overhead.
+    async fn read_each(&self, parts: Vec<(ObjectMeta, Range<u64>)>) -> Vec<Result<Bytes>> {
+        let mut replies = Vec::new();
+        for (meta, range) in parts {
+            replies.push(self.read(&meta.key, Some(&meta.version), range).await);
+        }
+        replies
+    }
+
     /// Starts an object, which appears whole when its upload finishes and replaces any other there.
     /// A store that can keeps `modified_ns` as its time.
     fn upload(&self, key: &Key, modified_ns: Option<i64>) -> Box<dyn Upload>;

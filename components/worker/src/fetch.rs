@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use logbale_runtime::joined;
 use logbale_store::Store;
-use logbale_task_io::TaskInput;
+use logbale_task_io::{TaskInput, TaskObject};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -19,11 +19,14 @@ const LOCAL_CHUNK: u64 = 512 << 10;
 /// How far the requests run ahead. Small objects are bound by latency, and large ones by bandwidth.
 const REQUESTS_AHEAD: usize = 64;
 const CHUNKS_AHEAD: u64 = 8;
+/// One request reads up to this many small files, since handing a request to a thread costs more than reading one.
+const LOCAL_OBJECTS_AT_ONCE: usize = 32;
 
 struct Request {
-    object: usize,
+    /// The objects that it reads a part of, all from one store.
+    objects: Vec<usize>,
     len: u64,
-    reply: AbortOnDropHandle<logbale_store::Result<Bytes>>,
+    reply: AbortOnDropHandle<Vec<logbale_store::Result<Bytes>>>,
 }
 
 pub enum Stop {
@@ -42,6 +45,8 @@ pub struct Fetcher {
     unrequested: VecDeque<usize>,
     offset: u64,
     requests: VecDeque<Request>,
+    /// The rest of the last reply.
+    arrived: VecDeque<(usize, logbale_store::Result<Bytes>)>,
     bytes_ahead: u64,
     current: usize,
     chunk: Bytes,
@@ -63,6 +68,7 @@ impl Fetcher {
             unrequested: objects,
             offset: 0,
             requests: VecDeque::new(),
+            arrived: VecDeque::new(),
             bytes_ahead: 0,
             current: 0,
             chunk: Bytes::new(),
@@ -74,7 +80,7 @@ impl Fetcher {
     /// Moves on to `object`, and drops what is unread of those before it.
     pub fn start_object(&mut self, object: usize) {
         (self.current, self.chunk, self.stop) = (object, Bytes::new(), None);
-        while let Some(stale) = self.requests.pop_front_if(|request| request.object < object) {
+        while let Some(stale) = self.requests.pop_front_if(|request| request.objects.last() < Some(&object)) {
             self.bytes_ahead -= stale.len;
         }
         while self.unrequested.pop_front_if(|earlier| *earlier < object).is_some() {
@@ -84,24 +90,39 @@ impl Fetcher {
 
     /// What is unread of the current chunk, after waiting for the next if that is nothing. Empty at the object's end.
     pub fn peek(&mut self) -> io::Result<&Bytes> {
-        if self.chunk.is_empty() {
-            self.request_more();
-            if let Some(request) = self.requests.pop_front_if(|request| request.object == self.current) {
-                self.bytes_ahead -= request.len;
-                let store = &self.task.stores[self.task.objects[request.object].store];
-                let reply = self.control.wait_for(store, joined(request.reply));
-                let reply = self.runtime.block_on(self.control.interrupt.run_until_cancelled(reply));
-                self.chunk = reply.ok_or(Stop::Interrupted).and_then(|reply| reply.map_err(Stop::Unreadable)).map_err(
-                    |stop| {
-                        self.stop = Some(stop);
-                        io::Error::other("the source stopped")
-                    },
-                )?;
-                self.bytes_read += request.len;
-                self.control.beat();
+        while self.chunk.is_empty() {
+            match self.arrived.pop_front_if(|(object, _)| *object <= self.current) {
+                Some((object, _)) if object < self.current => {}
+                Some((_, reply)) => {
+                    self.chunk = reply.map_err(|error| self.stop_for(Stop::Unreadable(error)))?;
+                    self.bytes_read += self.chunk.len() as u64;
+                }
+                None if self.arrived.is_empty() && self.wait_for_reply()? => {}
+                None => break,
             }
         }
         Ok(&self.chunk)
+    }
+
+    /// Says whether there was any more to come of the current object.
+    fn wait_for_reply(&mut self) -> io::Result<bool> {
+        self.request_more();
+        let Some(request) = self.requests.pop_front_if(|request| request.objects[0] <= self.current) else {
+            return Ok(false);
+        };
+        self.bytes_ahead -= request.len;
+        let store = &self.task.stores[self.task.objects[request.objects[0]].store];
+        let reply = self.control.wait_for(store, joined(request.reply));
+        let reply = self.runtime.block_on(self.control.interrupt.run_until_cancelled(reply));
+        self.arrived =
+            request.objects.into_iter().zip(reply.ok_or_else(|| self.stop_for(Stop::Interrupted))?).collect();
+        self.control.beat();
+        Ok(true)
+    }
+
+    fn stop_for(&mut self, stop: Stop) -> io::Error {
+        self.stop = Some(stop);
+        io::Error::other("the source stopped")
     }
 
     /// Asks for many at once, so that the threads that serve them wake less often.
@@ -113,22 +134,34 @@ impl Fetcher {
             && self.bytes_ahead < CHUNKS_AHEAD * self.chunk_len
             && let Some(&object) = self.unrequested.front()
         {
-            let (task, wanted) = (self.task.clone(), &self.task.objects[object]);
-            let (store, range) =
-                (self.stores[wanted.store].clone(), self.offset..wanted.meta.size.min(self.offset + self.chunk_len));
-            let len = range.end - range.start;
-            self.offset = range.end;
-            if range.end == wanted.meta.size {
+            let request = self.request(self.task.objects[object].store);
+            self.bytes_ahead += request.len;
+            self.requests.push_back(request);
+        }
+    }
+
+    /// Asks for the next chunk, which is in the store at `index`.
+    fn request(&mut self, index: usize) -> Request {
+        let store = self.stores[index].clone();
+        let (mut objects, mut parts, mut len) = (Vec::new(), Vec::new(), 0);
+        let most = if store.is_local() { LOCAL_OBJECTS_AT_ONCE } else { 1 };
+        while objects.len() < most
+            && let Some(&object) = self.unrequested.front()
+            && let TaskObject { store, meta, .. } = &self.task.objects[object]
+            && let range = (self.offset..meta.size.min(self.offset + self.chunk_len))
+            && *store == index
+            && len + range.end - range.start <= self.chunk_len
+        {
+            (len, self.offset) = (len + range.end - range.start, range.end);
+            if range.end == meta.size {
                 self.unrequested.pop_front();
                 self.offset = 0;
             }
-            let reply = self.runtime.spawn(async move {
-                let meta = &task.objects[object].meta;
-                store.read(&meta.key, Some(&meta.version), range).await
-            });
-            self.bytes_ahead += len;
-            self.requests.push_back(Request { object, len, reply: AbortOnDropHandle::new(reply) });
+            objects.push(object);
+            parts.push((meta.clone(), range));
         }
+        let reply = self.runtime.spawn(async move { store.read_each(parts).await });
+        Request { objects, len, reply: AbortOnDropHandle::new(reply) }
     }
 }
 

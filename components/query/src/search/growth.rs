@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use futures::StreamExt;
 use logbale_archive::Hasher;
 use logbale_catalog::{ArchivedObject, Growth};
-use logbale_task_io::DatasetName;
+use logbale_task_io::{DatasetName, Key};
 
 use crate::contents::contents;
 use crate::selection::Selection;
@@ -19,12 +19,11 @@ impl Query {
     pub(super) async fn superseded(&self, dataset: &DatasetName, within: Option<&Selection>) -> Result<Selection> {
         let mut superseded = Selection::default();
         for store in self.catalog.stores().await? {
-            // Each page goes with the last version of the one before.
-            let mut versions = Vec::new();
-            while let page @ [_, ..] = &self.catalog.objects_with_siblings(dataset, &store, versions.last()).await?[..]
-            {
-                versions = versions.pop().into_iter().chain(page.iter().cloned()).collect();
-                self.find_superseded(&versions, within, &mut superseded).await?;
+            let mut next = Some(Key::default());
+            while let Some(first) = next {
+                let page = self.catalog.objects_with_siblings(dataset, &store, &first).await?;
+                self.find_superseded(&page.objects, within, &mut superseded).await?;
+                next = page.next;
             }
         }
         Ok(superseded)
@@ -44,7 +43,7 @@ impl Query {
             .map(|growth| ((growth.older, growth.newer), growth.grew))
             .collect();
         let mut unknown = BTreeMap::<i64, Pairs<'_>>::new();
-        for (older, newer) in versions.iter().zip(&versions[1..]) {
+        for (older, newer) in versions.iter().zip(versions.iter().skip(1)) {
             if older.meta.key != newer.meta.key
                 || older.content_size > newer.content_size
                 || within.is_some_and(|within| !within.contains(older.archive, older.ordinal))

@@ -122,11 +122,10 @@ impl Server {
         if reach != Reach::Named {
             sources.iter().try_for_each(|source| self.allowed.require(source, reach))?;
         }
-        let (listed, mut after) =
-            (self.ingest.listed_origin(Some(id)).await?.map_or(id, |job| job.id), Default::default());
+        let (listed, mut after) = (self.ingest.listed_origin(Some(id)).await?.map_or(id, |job| job.id), None);
         while let page @ [.., (last, _)] = &catalog.unarchived_objects(listed, after).await?[..] {
             self.require_objects(page.iter().map(|(object, _)| self.where_is(object)).collect()).await?;
-            after = last.position;
+            after = Some(last.position);
         }
         Ok(new)
     }

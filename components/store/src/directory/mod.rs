@@ -159,6 +159,12 @@ impl Store for Directory {
         blocking(move || read(path, version, range)).await
     }
 
+    async fn read_each(&self, parts: Vec<(ObjectMeta, Range<u64>)>) -> Vec<Result<Bytes>> {
+        let store = self.clone();
+        let read = move |(meta, range): (ObjectMeta, _)| read(store.path(&meta.key)?, Some(meta.version), range);
+        blocking(move || parts.into_iter().map(read).collect()).await
+    }
+
     fn upload(&self, key: &Key, modified_ns: Option<i64>) -> Box<dyn Upload> {
         Box::new(upload::FileUpload::new(self.durability.clone(), self.path(key), modified_ns))
     }
