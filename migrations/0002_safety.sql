@@ -107,5 +107,9 @@ CREATE INDEX archives_forgotten ON archives (is_forgotten);
 -- No object's id is used twice.
 ALTER TABLE counters ADD COLUMN last_object <int> NOT NULL DEFAULT 0;
 UPDATE counters SET last_object = (SELECT COALESCE(MAX(id), 0) FROM objects) WHERE last_object = 0;
--- The catalog itself moves objects, placements and job_objects into the tables above, and then drops them. This is how far it is.
+-- The catalog itself moves the rows of these three into the tables above, and then drops them. Under their new names,
+-- an older process that is still running cannot write to them.
 ALTER TABLE counters ADD COLUMN upgrade_step <int> NOT NULL DEFAULT 0;
+ALTER TABLE job_objects RENAME TO old_job_objects;
+ALTER TABLE placements RENAME TO old_placements;
+ALTER TABLE objects RENAME TO old_objects;

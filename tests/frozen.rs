@@ -164,9 +164,10 @@ async fn start_upgrade_and_kill_it(home: &Path, database: Option<String>) {
     let (mut cli, all) = (Cli::new(), old.count("objects").await);
     cli.database = database;
     let running = cli.start(&format!("jobs list --home {}", home.display()));
-    until("some objects have been moved", async || old.count("objects").await < all).await;
+    until("some objects have been moved", async || old.try_count("old_objects").await.is_ok_and(|left| left < all))
+        .await;
     running.kill();
-    assert!(old.count("objects").await > 0, "the upgrade was to be killed half way");
+    assert!(old.count("old_objects").await > 0, "the upgrade was to be killed half way");
 }
 
 /// With the version's archives in its store, and its catalog or an empty one.

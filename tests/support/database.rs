@@ -71,7 +71,11 @@ impl Backdoor {
 
     /// How many rows `from` has. It may end in a condition.
     pub async fn count(&mut self, from: &str) -> i64 {
-        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {from}"))).fetch_one(&mut self.0).await.unwrap()
+        self.try_count(from).await.unwrap()
+    }
+
+    pub async fn try_count(&mut self, from: &str) -> sqlx::Result<i64> {
+        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {from}"))).fetch_one(&mut self.0).await
     }
 
     /// A column of text or of bytes.

@@ -20,7 +20,9 @@ const LOCAL_CHUNK: u64 = 512 << 10;
 const REQUESTS_AHEAD: usize = 64;
 const CHUNKS_AHEAD: u64 = 8;
 /// One request reads up to this many small files, since handing a request to a thread costs more than reading one.
+/// They have this many bytes at most, so that a network file system still gets many requests at a time.
 const LOCAL_OBJECTS_AT_ONCE: usize = 32;
+const BYTES_AT_ONCE: u64 = CHUNKS_AHEAD * LOCAL_CHUNK / REQUESTS_AHEAD as u64;
 
 struct Request {
     /// The objects that it reads a part of, all from one store.
@@ -150,7 +152,7 @@ impl Fetcher {
             && let TaskObject { store, meta, .. } = &self.task.objects[object]
             && let range = (self.offset..meta.size.min(self.offset + self.chunk_len))
             && *store == index
-            && len + range.end - range.start <= self.chunk_len
+            && (objects.is_empty() || len + range.end - range.start <= BYTES_AT_ONCE)
         {
             (len, self.offset) = (len + range.end - range.start, range.end);
             if range.end == meta.size {

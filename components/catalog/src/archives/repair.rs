@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use logbale_archive::Manifest;
-use logbale_task_io::{ArchiveName, DatasetName, JobId, Location, StoreRef};
+use logbale_task_io::{ArchiveName, DatasetName, Location, StoreRef};
 use sqlx::FromRow;
 
 use crate::database::{BATCH, LocationRow, Named, Row, Text, Tx};
-use crate::objects::{Claim, Entry};
+use crate::objects::{Claim, Entry, NO_JOB};
 use crate::{ArchiveContents, Catalog, Result};
-
-/// Stands for the job of an object that was found in an archive.
-const NO_JOB: JobId = JobId(0);
 
 /// Stands for the catalog of an archive that names none.
 pub const UNKNOWN_CATALOG: &str = "unknown";
@@ -71,7 +68,8 @@ impl Catalog {
     }
 
     /// Takes in an archive for those of its objects that have no place. One that is new and marked also takes
-    /// them from archives that were adopted before it, since it was made to replace those. No job may be running.
+    /// them from archives that were adopted before it, since it was made to replace those.
+    /// It leaves an object to a job that has claimed it.
     pub async fn adopt_archive(&self, found: &FoundArchive<'_>) -> Result<Adoption> {
         let (FoundArchive { name, location, manifest, .. }, owner) = (*found, self.register_owner().await?);
         self.transact(|mut tx| async {
@@ -101,7 +99,9 @@ impl Catalog {
             let (added, replaces) = ((entries.len() - places().count()) as u64, known.is_none() && found.marked);
             let mut held: HashSet<_> =
                 places().filter(|place| !replaces || place.job != NO_JOB).map(|place| place.placed.object).collect();
-            let mut contents = ArchiveContents::new(name, found.size, manifest, entries.iter().map(|entry| entry.id));
+            let ids: Vec<_> = entries.iter().map(|entry| entry.id).collect();
+            held.extend(tx.reader().claimed_in(manifest.header.dataset.as_str(), &ids).await?);
+            let mut contents = ArchiveContents::new(name, found.size, manifest, ids);
             contents.objects.retain(|placed| held.insert(placed.object));
             match known {
                 _ if contents.objects.is_empty() => {

@@ -71,8 +71,8 @@ async fn migrate_by_statements(connection: &mut AnyConnection, migrator: &Migrat
     for statement in statements {
         if let Err(error) = connection.execute(AssertSqlSafe(statement.to_owned())).await {
             let refusal = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>());
-            // The table, the column, the index or the row is there already, or the column is gone already.
-            if !refusal.is_some_and(|refusal| matches!(refusal.number(), 1050 | 1060 | 1061 | 1062 | 1091)) {
+            // The table, the column, the index or the row is there already, or the column or the table is gone already.
+            if !refusal.is_some_and(|refusal| matches!(refusal.number(), 1050 | 1060 | 1061 | 1062 | 1091 | 1146)) {
                 return Err(error.into());
             }
         }

@@ -88,9 +88,7 @@ impl Catalog {
                 let (members, next) = tx.reader().members_after(job, Set::Listed, Position::default()).await?;
                 let end = next.map_or(i64::MAX, |next| next.0);
                 tx.run(sql!("DELETE FROM job_members WHERE job_id = ? AND sort_key < ?", job, end)).await?;
-                for batch in members.ids(Set::Listed).chunks(BATCH) {
-                    tx.forget_unused(batch).await?;
-                }
+                tx.forget_unused(&members.ids(Set::Listed)).await?;
                 tx.finish(next.is_some())
             };
             while self.transact(forget_members).await? {}

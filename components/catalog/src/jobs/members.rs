@@ -6,7 +6,7 @@ use logbale_task_io::{JobId, Key, ObjectId};
 use sqlx::FromRow;
 
 use crate::database::{BATCH, Reader, Row, Sql, Tx};
-use crate::objects::RANGE_BITS;
+use crate::objects::{NO_JOB, RANGE_BITS};
 use crate::{Job, Position, Result};
 
 /// Names are sorted within each run of ids that differ in so many last bits. So a task's objects share few pages.
@@ -168,6 +168,10 @@ impl Reader<'_> {
         self.members_where(ids, Set::Listed, sql!(condition, dataset)).await
     }
 
+    pub async fn claimed_in(&mut self, dataset: &str, ids: &[ObjectId]) -> Result<HashSet<ObjectId>> {
+        self.members_where(ids, Set::Claimed, rivals_of(NO_JOB, dataset)).await
+    }
+
     /// A page of the job's objects in `set`, and where the next starts.
     pub async fn members_after(
         &mut self,
@@ -202,13 +206,13 @@ impl Tx {
 
     /// Those of `ids` that other jobs for the dataset have claimed, and perhaps their neighbours.
     pub async fn claimed_by_others(&mut self, job: &Job, ids: &[ObjectId]) -> Result<HashSet<ObjectId>> {
-        self.reader().members_where(ids, Set::Claimed, rivals_of(job)).await
+        self.reader().members_where(ids, Set::Claimed, rivals_of(job.id, &job.config.dataset)).await
     }
 
     /// The other job that has claimed `id`.
     pub async fn claimant(&mut self, job: &Job, id: ObjectId) -> Result<Option<JobId>> {
-        let select =
-            sql!("SELECT job_id FROM job_members WHERE id_range = ? AND", id.0 >> RANGE_BITS).then(rivals_of(job));
+        let select = sql!("SELECT job_id FROM job_members WHERE id_range = ? AND", id.0 >> RANGE_BITS)
+            .then(rivals_of(job.id, &job.config.dataset));
         for rival in self.all(select, Row::number).await? {
             if self.members_among(rival, &[id]).await?.find(id, Set::Claimed).is_some() {
                 return Ok(Some(rival));
@@ -232,9 +236,9 @@ impl Tx {
     }
 }
 
-fn rivals_of(job: &Job) -> Sql {
+fn rivals_of(job: JobId, dataset: &str) -> Sql {
     let condition = "claimed <> 0 AND job_id <> ? AND (SELECT b.dataset FROM jobs b WHERE b.id = job_id) = ?";
-    sql!(condition, job.id, job.config.dataset.as_str())
+    sql!(condition, job, dataset)
 }
 
 /// Stored rows are found again by their sort keys, so those are part of the catalog's format.

@@ -7,6 +7,9 @@ use logbale_task_io::{JobId, Key, Location, ObjectId, ObjectMeta, StoreRef};
 
 use crate::{ArchivedObject, JobObject, Position};
 
+/// Stands for the job of an object that was found in an archive.
+pub const NO_JOB: JobId = JobId(0);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub id: ObjectId,

@@ -13,6 +13,6 @@ mod upgrade;
 
 pub use archived::{ArchivedObject, Growth, ObjectPage};
 pub use entry::Placed;
-pub(crate) use entry::{Entry, Place, Standing};
+pub(crate) use entry::{Entry, NO_JOB, Place, Standing};
 pub(crate) use machines::Claim;
 pub(crate) use pages::{RANGE_BITS, Term};

@@ -109,21 +109,19 @@ impl Tx {
         self.save_pages(open.pages).await
     }
 
-    /// Has `edit` change or remove entries in up to `limit` pages that have any of `terms`, and gives how many pages.
-    /// It says whether the page is to be saved.
-    pub async fn edit_pages(
-        &mut self,
-        terms: impl IntoIterator<Item = Term>,
-        limit: usize,
-        mut edit: impl FnMut(&mut Vec<Entry>) -> bool,
-    ) -> Result<usize> {
+    /// The ids of up to `limit` pages that have any of `terms`.
+    pub async fn pages_with(&mut self, terms: impl IntoIterator<Item = Term>, limit: usize) -> Result<Vec<i64>> {
         let terms: Vec<_> = terms.into_iter().collect::<BTreeSet<_>>().into_iter().map(|term| term.0).collect();
         let mut ids = BTreeSet::new();
         for batch in terms.chunks(BATCH) {
             let select = sql!("SELECT page_id FROM page_terms WHERE term IN").list(batch.iter().copied());
             ids.extend(self.all(select.and("LIMIT ?", row![limit]), Row::get::<i64>).await?);
         }
-        let ids: Vec<_> = ids.into_iter().take(limit).collect();
+        Ok(ids.into_iter().take(limit).collect())
+    }
+
+    /// Has `edit` change or remove entries in the pages `ids`. It says whether the page is to be saved.
+    pub async fn edit_pages(&mut self, ids: &[i64], mut edit: impl FnMut(&mut Vec<Entry>) -> bool) -> Result<()> {
         for batch in ids.chunks(PAGES_AT_ONCE) {
             let mut pages = self.reader().pages_by_id(batch).await?;
             for page in &mut pages {
@@ -131,7 +129,7 @@ impl Tx {
             }
             self.save_pages(pages).await?;
         }
-        Ok(ids.len())
+        Ok(())
     }
 
     /// Splits the pages that have grown too large, and drops those that are empty.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use logbale_task_io::{JobId, ObjectId, ObjectMeta, StoreRef};
 
-use super::{Claim, Entry, Place, Placed, Standing, Term};
+use super::{Claim, Entry, NO_JOB, Place, Placed, Standing, Term};
 use crate::database::{BATCH, Row, Tx};
 use crate::{Catalog, Error, Result};
 
@@ -45,7 +45,7 @@ impl Tx {
         self.save_keys(open).await.map(|()| entries)
     }
 
-    /// Gives `objects` their places in the published `archive`, instead of any that they have in its dataset.
+    /// Gives `objects` their places in the published `archive`. Only an archive of no job may take them from another.
     pub async fn place(&mut self, archive: i64, dataset: i64, job: JobId, objects: &[Placed]) -> Result<Vec<Place>> {
         let places: Vec<_> =
             objects.iter().map(|&placed| Place { dataset, job, archive, placed, standing: Standing::Kept }).collect();
@@ -62,7 +62,11 @@ impl Tx {
             unplaced.len() < before
         };
         let terms: Vec<_> = objects.iter().map(|placed| Term::of_object(placed.object)).collect();
-        self.edit_pages(terms, usize::MAX, edit).await?;
+        let pages = self.pages_with(terms, usize::MAX).await?;
+        self.edit_pages(&pages, edit).await?;
+        if job != NO_JOB && !losers.is_empty() {
+            return Err(Error::Refused("an object of the task is in another archive already".to_owned()));
+        }
         if let Some(id) = unplaced.into_keys().next() {
             return Err(Error::no_object(id));
         }
@@ -79,7 +83,8 @@ impl Tx {
             entries.iter_mut().for_each(|entry| entry.places.retain(keeps));
             true
         };
-        self.edit_pages([Term::of_archive(archive)], usize::MAX, edit).await?;
+        let pages = self.pages_with([Term::of_archive(archive)], usize::MAX).await?;
+        self.edit_pages(&pages, edit).await?;
         self.recount(archive).await
     }
 
@@ -91,25 +96,33 @@ impl Tx {
         self.run(sql!(recount, entries.len(), size, archive)).await.map(drop)
     }
 
-    /// Forgets those of `objects`, at most a batch, that have no place and that no job or source refers to.
+    /// Forgets those of `objects` that have no place, and that no job or source refers to.
     pub async fn forget_unused(&mut self, objects: &[ObjectId]) -> Result<()> {
+        let pages =
+            self.pages_with(objects.iter().copied().map(Term::of_object).collect::<Vec<_>>(), usize::MAX).await?;
+        self.forget_unused_in(&pages, objects).await
+    }
+
+    async fn forget_unused_in(&mut self, pages: &[i64], objects: &[ObjectId]) -> Result<()> {
         let mut unused: HashSet<_> = objects.iter().copied().collect();
         for users in [
             "SELECT w.object_id FROM sources s CROSS JOIN source_objects w WHERE w.source_id = s.id AND w.object_id IN",
             "SELECT object_id FROM job_notes WHERE object_id IN",
         ] {
-            for used in self.all(sql!(users).list(objects.iter().copied()), Row::number).await? {
-                unused.remove(&used);
+            for batch in objects.chunks(BATCH) {
+                for used in self.all(sql!(users).list(batch.iter().copied()), Row::number).await? {
+                    unused.remove(&used);
+                }
             }
         }
         for used in self.reader().members_of_any_job(objects).await? {
             unused.remove(&used);
         }
-        let terms: Vec<_> = unused.iter().copied().map(Term::of_object).collect();
+
         let edit = |entries: &mut Vec<Entry>| {
             entries.extract_if(.., |entry| entry.places.is_empty() && unused.contains(&entry.id)).count() > 0
         };
-        self.edit_pages(terms, usize::MAX, edit).await.map(drop)
+        self.edit_pages(pages, edit).await
     }
 }
 
@@ -127,11 +140,10 @@ impl Catalog {
                     unplaced.extend(entries.iter().filter(|entry| entry.places.is_empty()).map(|entry| entry.id));
                     true
                 };
-                let has_more =
-                    tx.edit_pages([Term::of_archive(archive)], CLEARED_AT_ONCE, note).await? == CLEARED_AT_ONCE;
-                for batch in unplaced.chunks(BATCH) {
-                    tx.forget_unused(batch).await?;
-                }
+                let pages = tx.pages_with([Term::of_archive(archive)], CLEARED_AT_ONCE).await?;
+                tx.edit_pages(&pages, note).await?;
+                tx.forget_unused_in(&pages, &unplaced).await?;
+                let has_more = pages.len() == CLEARED_AT_ONCE;
                 if !has_more {
                     tx.run(sql!("DELETE FROM archives WHERE id = ? AND foreign_catalog IS NOT NULL", archive)).await?;
                     tx.run(sql!("UPDATE archives SET is_forgotten = 0 WHERE id = ?", archive)).await?;

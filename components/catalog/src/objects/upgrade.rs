@@ -97,9 +97,11 @@ impl Catalog {
         }
         // MySQL ends a transaction at each drop, so nothing else may rest on being in this one.
         let drop_tables = |mut tx: Tx| async {
-            for drop in
-                ["DROP TABLE IF EXISTS job_objects", "DROP TABLE IF EXISTS placements", "DROP TABLE IF EXISTS objects"]
-            {
+            for drop in [
+                "DROP TABLE IF EXISTS old_job_objects",
+                "DROP TABLE IF EXISTS old_placements",
+                "DROP TABLE IF EXISTS old_objects",
+            ] {
                 tx.run(sql!(drop)).await?;
             }
             tx.run(sql!("UPDATE counters SET upgrade_step = ?", DONE)).await?;
@@ -116,11 +118,11 @@ impl Catalog {
 impl Tx {
     /// Says whether there were any.
     async fn move_members(&mut self) -> Result<bool> {
-        let select = "SELECT j.job_id, j.sort_key, j.object_id, (SELECT o.object_key FROM objects o WHERE o.id = j.object_id) AS object_key,
+        let select = "SELECT j.job_id, j.sort_key, j.object_id, (SELECT o.object_key FROM old_objects o WHERE o.id = j.object_id) AS object_key,
                 (SELECT COUNT(*) FROM job_notes n WHERE n.job_id = j.job_id AND n.object_id = j.object_id AND n.failed = 1) AS failures,
-                (SELECT COUNT(*) FROM datasets d CROSS JOIN placements p
+                (SELECT COUNT(*) FROM datasets d CROSS JOIN old_placements p
                     WHERE p.dataset_id = d.id AND p.object_id = j.object_id AND p.job_id + 0 = j.job_id AND p.archive_id + 0 = 0) AS claims
-            FROM job_objects j WHERE j.job_id = (SELECT MIN(job_id) FROM job_objects) ORDER BY j.sort_key LIMIT ?";
+            FROM old_job_objects j WHERE j.job_id = (SELECT MIN(job_id) FROM old_job_objects) ORDER BY j.sort_key LIMIT ?";
         let rows = self.all(sql!(select, BATCH), Row::named::<MemberRow>).await?;
         let Some(last) = rows.last() else { return Ok(false) };
         let ids: Vec<_> = rows.iter().map(|row| row.object_id).collect();
@@ -134,7 +136,7 @@ impl Tx {
             }
         }
         self.save_members(members).await?;
-        self.run(sql!("DELETE FROM job_objects WHERE job_id = ? AND sort_key <= ?", last.job_id, last.sort_key))
+        self.run(sql!("DELETE FROM old_job_objects WHERE job_id = ? AND sort_key <= ?", last.job_id, last.sort_key))
             .await?;
         Ok(true)
     }
@@ -142,12 +144,12 @@ impl Tx {
     /// Says whether there were any.
     async fn move_objects(&mut self) -> Result<bool> {
         let select = "SELECT o.id, (SELECT s.name FROM stores s WHERE s.id = o.store_id) AS store, o.object_key, o.version, o.size, o.modified_ns
-            FROM objects o WHERE o.store_id = (SELECT MIN(store_id) FROM objects) ORDER BY o.object_key, o.version LIMIT ?";
+            FROM old_objects o WHERE o.store_id = (SELECT MIN(store_id) FROM old_objects) ORDER BY o.object_key, o.version LIMIT ?";
         let rows = self.all(sql!(select, BATCH), Row::named::<ObjectRow>).await?;
         let Some(store) = rows.first().map(|row| Arc::new(row.store.clone())) else { return Ok(false) };
         let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
         let select = "SELECT p.dataset_id, p.object_id, p.job_id, p.archive_id, p.ordinal, p.content_size, p.hashes
-            FROM datasets d CROSS JOIN placements p WHERE p.dataset_id = d.id AND p.archive_id <> 0 AND p.object_id IN";
+            FROM datasets d CROSS JOIN old_placements p WHERE p.dataset_id = d.id AND p.archive_id <> 0 AND p.object_id IN";
         let mut places = HashMap::<_, Vec<_>>::new();
         for place in self.all(sql!(select).list(ids.iter().copied()), read_place).await? {
             places.entry(place.placed.object).or_default().push(place);
@@ -158,6 +160,6 @@ impl Tx {
             open.put(Entry { places: places.remove(&id).unwrap_or_default(), ..entry });
         }
         self.save_keys(open).await?;
-        self.run(sql!("DELETE FROM objects WHERE id IN").list(ids)).await.map(|_| true)
+        self.run(sql!("DELETE FROM old_objects WHERE id IN").list(ids)).await.map(|_| true)
     }
 }
