@@ -98,5 +98,5 @@ tasks:
       AWS_ENDPOINT_URL: http://127.0.0.1:1
     cmds:
       - command -v cargo-fuzz || cargo install --locked cargo-fuzz
-      - for: [reader, round_trip, query, event, job_config]
+      - for: [reader, round_trip, records, query, event, job_config]
         cmd: cargo fuzz run --sanitizer none {{.ITEM}} -- -dict=fuzz/words.dict -max_total_time={{.SECONDS | default 600}} -timeout=10 -malloc_limit_mb=1024

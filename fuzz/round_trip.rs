@@ -8,6 +8,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let [level, head, text @ ..] = input {
         let repeated = text[..text.len().min(usize::from(*head))].repeat(12);
         checks::round_trip(&[&repeated, text].concat(), level % 12);
-        logbale_records::checks::records_are_in_order(text);
     }
 });

@@ -113,3 +113,18 @@ ALTER TABLE counters ADD COLUMN upgrade_step <int> NOT NULL DEFAULT 0;
 ALTER TABLE job_objects RENAME TO old_job_objects;
 ALTER TABLE placements RENAME TO old_placements;
 ALTER TABLE objects RENAME TO old_objects;
+
+-- How its logs are read, unless that is the default.
+ALTER TABLE datasets ADD COLUMN reading <bytes>;
+-- The version of the rules that its times were read by, and its blocks' summaries if those are not its manifest's.
+ALTER TABLE archives ADD COLUMN rules <int> NOT NULL DEFAULT 0;
+ALTER TABLE archives ADD COLUMN summaries <bytes>;
+UPDATE archives SET surveyed = 0;
+DELETE FROM fields;
+
+-- Hashes of an object's text, and of how it starts.
+CREATE TABLE fingerprints (
+    object_id <int> NOT NULL PRIMARY KEY,
+    fingerprint <bytes> NOT NULL
+) <clustered table>;
+DELETE FROM growths WHERE grew = 0;

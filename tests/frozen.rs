@@ -215,6 +215,9 @@ async fn a_catalog_opens_whole_and_its_job_in_flight_is_recovered() {
         let sizes =
             rig.catalog.objects_by_id(&padding).await.unwrap().into_iter().map(|object| object.meta.size as i64);
         assert!(sizes.eq(1..=PADDING));
+        let archive =
+            rig.query().archives(&"level_3".parse().unwrap()).try_collect::<Vec<_>>().await.unwrap().remove(0);
+        assert_eq!(archive.rules, logbale_records::Rules::default().version, "a search has read its times anew");
         let held = rig.catalog.dataset(&"level_3".parse().unwrap()).await.unwrap();
         assert_eq!((held.hold.as_deref(), held.retain), (Some("a case"), Some(Duration::from_secs(86_400))));
         assert_eq!(rig.catalog.sources().await.unwrap()[0].config.location, in_memory("logs"));

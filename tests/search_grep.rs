@@ -147,7 +147,7 @@ async fn lines_context_and_times_carry_across_blocks_that_are_skipped() {
     let blocks = logbale_archive::Manifest::from_tail(&archive, archive.len() as u64).unwrap().blocks;
     assert!(
         blocks.len() >= 6
-            && blocks[1].times.inherits
+            && blocks[1].summary.times.inherits
             && blocks.iter().any(|block| block.start == logbale_archive::Start::MidLine)
     );
 

@@ -106,8 +106,8 @@ impl Query {
             Self::Field(path, test) => values_at(record, path).into_iter().any(|value| match test {
                 Test::Exists => true,
                 Test::Has(part) => value.as_str().is_some_and(|text| text.contains(part)),
-                Test::Below(bound) => value.as_f64().is_some_and(|number| number < *bound),
-                Test::AtLeast(bound) => value.as_f64().is_some_and(|number| number >= *bound),
+                Test::Below(bound) => number_in(value).is_some_and(|number| number < *bound),
+                Test::AtLeast(bound) => number_in(value).is_some_and(|number| number >= *bound),
                 Test::Is(words) => words.iter().any(|word| match value {
                     Value::String(text) => text == word,
                     Value::Number(number) => word.parse().ok() == number.as_f64(),
@@ -116,6 +116,10 @@ impl Query {
             }),
         }
     }
+}
+
+fn number_in(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }
 
 fn values_at<'a>(value: &'a Value, path: &[&str]) -> Vec<&'a Value> {
@@ -205,6 +209,9 @@ fn a_syntax_error_points_at_its_place() {
         ("a: \"open", 3, "never closed"),
         ("level=ERROR", 0, "write `key: value`"),
         ("a != 1", 2, "NOT key"),
+        ("a: 1 && b: 2", 5, "write AND"),
+        ("a: 1 -b", 5, "AND NOT"),
+        ("a: [1 TO 5]", 3, "write a range"),
         ("-a: 1", 0, "write NOT"),
         ("a: 'b'", 3, "double quotes"),
         ("a > many", 4, "expected a number"),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use logbale_codec::{BlockFilter, Undecodable, Wanted};
-use logbale_records::Times;
+use logbale_records::Summary;
 use serde::{Deserialize, Serialize};
 
 use crate::{Damage, Unknown};
@@ -21,7 +21,8 @@ pub struct Block {
     /// How many line feeds the block's first object has in earlier blocks.
     pub lines_before: u64,
     pub start: Start,
-    pub times: Times,
+    #[serde(flatten)]
+    pub summary: Summary,
 }
 
 /// What a block starts at. Each leans more on the block before it than the last.
@@ -42,6 +43,13 @@ pub struct PackedBlock {
     pub block: Block,
     #[serde(with = "serde_bytes")]
     pub stored: Vec<u8>,
+}
+
+impl Start {
+    /// Whether a block that starts so may start inside a record.
+    pub fn is_joined(self) -> bool {
+        self >= Self::MidRecord
+    }
 }
 
 impl PackedBlock {

@@ -1,8 +1,9 @@
 //! The end of an archive: the manifest, which says what the blocks hold, and the footer, which finds it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use logbale_records::Container;
+use logbale_records::{Container, Context, Rules};
 use logbale_task_io::{DatasetName, Location, ObjectMeta, StoreRef};
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,18 @@ pub struct Header {
     /// The catalog that it was made for, which alone may delete it.
     #[serde(default)]
     pub catalog: Option<String>,
+}
+
+impl Header {
+    /// How its objects are read under `rules`.
+    pub fn context(&self, rules: Arc<Rules>) -> Context {
+        Context {
+            rules,
+            timestamp_key: self.timestamp_key.as_deref().map(Arc::from),
+            unstructured: self.unstructured,
+            modified_ns: 0,
+        }
+    }
 }
 
 /// The container that an object's content came in, and the hash of its bytes.

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use crate::{Entry, Hasher, Header, PackedBlock, SourceContainer, Start};
 use logbale_codec::{LARGE_BLOCK_LEN, block_len, level_for};
-use logbale_records::{TimeReader, Times, continues};
+use logbale_records::{Context, Part, Style, Summary, continues};
 use logbale_task_io::ObjectMeta;
 
 /// An unfinished object stays out of blocks until it is this long, so that it can be taken back.
@@ -24,6 +24,9 @@ pub struct PlainBlock {
     lines_before: u64,
     /// Where each object's part ends, and the object's own time.
     parts: Vec<(usize, i64)>,
+    /// Of the objects that run through its start and its end.
+    styles: [Option<Style>; 2],
+    context: Context,
     spare: Sender<Vec<u8>>,
 }
 
@@ -37,18 +40,21 @@ impl Drop for PlainBlock {
 impl PlainBlock {
     /// Encodes the block, and checks the result by decoding it.
     pub fn pack(&self, header: &Header) -> PackedBlock {
-        let (mut times, mut start) = (Times { unknown: self.start >= Start::MidRecord, ..Times::default() }, 0);
-        for &(end, modified_ns) in &self.parts {
-            let reader = TimeReader { key: header.timestamp_key.as_deref(), modified_ns };
-            times.add(&self.bytes[start..end], &reader, header.unstructured, start == 0 && self.start != Start::Object);
-            start = end;
-        }
+        let mut start = 0;
+        let part = |&(end, modified_ns): &(usize, i64)| Part {
+            bytes: &self.bytes[std::mem::replace(&mut start, end)..end],
+            modified_ns,
+        };
+        let parts: Vec<_> = self.parts.iter().map(part).collect();
+        let summary =
+            Summary::of(&parts, self.styles.each_ref().map(Option::as_ref), self.start.is_joined(), &self.context);
         let mut packed = PackedBlock::new(
             &self.bytes,
             level_for(header.level, self.bytes.len()),
             header.level > 1 && self.parts.len() >= MANY_OBJECTS,
         );
-        (packed.block.start, packed.block.lines_before, packed.block.times) = (self.start, self.lines_before, times);
+        (packed.block.start, packed.block.lines_before, packed.block.summary) =
+            (self.start, self.lines_before, summary);
         packed
     }
 }
@@ -67,6 +73,9 @@ pub struct Packer {
     start: Start,
     /// The line feeds before `pending` in the object that it starts with.
     lines_before: u64,
+    /// The style of that object, if it started earlier.
+    style: Option<Style>,
+    context: Context,
     entries: Vec<Entry>,
     hasher: Hasher,
     /// The current object's own time.
@@ -96,7 +105,7 @@ fn is_repetitive(sample: &[u8]) -> bool {
 impl Packer {
     /// A packer whose blocks come out even if the content has about `estimated_len` bytes.
     /// None is made much longer than `max_block_len`, which is at least 2 MiB.
-    pub fn new(estimated_len: u64, level: u8, max_block_len: usize) -> Self {
+    pub fn new(estimated_len: u64, level: u8, max_block_len: usize, context: Context) -> Self {
         let block_len = even_len(estimated_len, block_len(level).min(max_block_len));
         Self {
             estimated_len,
@@ -108,6 +117,8 @@ impl Packer {
             pending_lines: 0,
             start: Start::Object,
             lines_before: 0,
+            style: None,
+            context,
             entries: Vec::new(),
             hasher: Hasher::default(),
             modified_ns: 0,
@@ -187,7 +198,7 @@ impl Packer {
         rest.extend_from_slice(&self.pending[len..]);
         self.pending.truncate(len);
         self.pending_lines = count_lines(&rest);
-        let block = self.block(rest);
+        let mut block = self.block(rest);
         let last_part = block.parts.iter().nth_back(1).map(|&(end, _)| end);
         self.lines_before = match next_start {
             Start::Object => 0,
@@ -196,7 +207,19 @@ impl Packer {
             }
         };
         (self.pending_start, self.start) = (self.pending_start + len as u64, next_start);
+        self.style = (next_start != Start::Object).then(|| self.style_after(&block, last_part));
+        block.styles[1].clone_from(&self.style);
         Some(block)
+    }
+
+    /// The style of the object that goes on after `block`, in which it starts at `last_part` unless it is the only one there.
+    fn style_after(&self, block: &PlainBlock, last_part: Option<usize>) -> Style {
+        let ended = self.entries.get(self.entries.partition_point(|entry| entry.content.end <= self.pending_start));
+        let after = &self.pending
+            [..ended.map_or(self.pending.len(), |entry| (entry.content.end - self.pending_start) as usize)];
+        let context = self.context.at(ended.map_or(self.modified_ns, |entry| entry.meta.modified_ns));
+        let earlier = block.styles[0].as_ref().filter(|_| last_part.is_none());
+        Style::at_cut(earlier, &block.bytes[last_part.unwrap_or(0)..], after, &context)
     }
 
     /// The last block, if there is one, and the objects.
@@ -218,7 +241,15 @@ impl Packer {
                 break;
             }
         }
-        PlainBlock { bytes, start: self.start, lines_before: self.lines_before, parts, spare: self.spares.0.clone() }
+        PlainBlock {
+            bytes,
+            start: self.start,
+            lines_before: self.lines_before,
+            parts,
+            styles: [self.style.take(), None],
+            context: self.context.clone(),
+            spare: self.spares.0.clone(),
+        }
     }
 
     /// The length of the next block, and what the one after it starts at. The best cut is between two records.

@@ -21,7 +21,8 @@ fn header(level: u8) -> Header {
 }
 
 fn pack(objects: &[&[u8]], level: u8) -> (Manifest, Vec<u8>) {
-    let mut packer = Packer::new(objects.iter().map(|object| object.len() as u64).sum(), level, usize::MAX);
+    let mut packer =
+        Packer::new(objects.iter().map(|object| object.len() as u64).sum(), level, usize::MAX, Default::default());
     let mut plain = Vec::new();
     for (index, object) in objects.iter().enumerate() {
         for chunk in object.chunks(1 << 20) {
@@ -144,7 +145,7 @@ fn blocks_record_where_they_start() {
 
 #[test]
 fn a_block_records_its_range_of_times() {
-    let times = |objects: &[&[u8]]| pack(objects, 1).0.blocks[0].times;
+    let times = |objects: &[&[u8]]| pack(objects, 1).0.blocks[0].summary.times;
     let timed = times(&[
         b"1970-01-01T00:00:09Z a\n\tat b\n",
         br#"[{"ts":"1970-01-01T00:00:05Z"},{"ts":"1970-01-01T00:00:12Z"}]"#,

@@ -7,10 +7,10 @@ use flate2::write::GzEncoder;
 use liblzma::write::XzEncoder;
 
 /// A source may decode to this many times its size, or to [`ALWAYS_DECODED`] if that is more.
-const MAX_EXPANSION: u64 = 1000;
+pub(crate) const MAX_EXPANSION: u64 = 1000;
 const ALWAYS_DECODED: u64 = 128 << 20;
 /// Enough for `xz -9` and `zstd --long`.
-const MAX_WINDOW_BITS: u32 = 27;
+pub(crate) const MAX_WINDOW_BITS: u32 = 27;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Container {
@@ -84,7 +84,7 @@ impl Container {
         if source.fill_buf()?.is_empty() { Ok(()) } else { Err(io::Error::other("other bytes follow its end")) }
     }
 
-    fn decoder<'a>(self, source: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    pub(crate) fn decoder<'a>(self, source: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(source)),

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use crate::json::{Unclosed, container_end, skip_space, value_end};
+use crate::json::{Unclosed, container_end, last_object, parts, skip_space, value_end};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 /// Enough to hold `{"Records": [{` with any likely spacing.
 const LOOKAHEAD: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Record {
+pub struct Frame {
     /// It leaves out a line's end.
     pub range: Range<usize>,
     pub is_json: bool,
@@ -52,6 +52,11 @@ impl Scanner {
         self.at
     }
 
+    /// Goes on from `at`, which is the start of a line.
+    pub fn move_to(&mut self, at: usize) {
+        self.at = at;
+    }
+
     /// Notes that the next text will lack the first `len` bytes of this one, which have been read.
     pub fn drop_front(&mut self, len: usize) {
         (self.at, self.unclosed_until) = (self.at - len, self.unclosed_until.saturating_sub(len));
@@ -59,23 +64,33 @@ impl Scanner {
 
     /// The next record. If `more` text is to come, one that may be unfinished is left for it.
     #[inline]
-    pub fn next(&mut self, text: &[u8], more: bool) -> Option<Record> {
+    pub fn next(&mut self, text: &[u8], more: bool) -> Option<Frame> {
         while self.at < text.len() && !(more && text.len() - self.at < LOOKAHEAD) {
+            if text[self.at] == 0 {
+                self.at += text[self.at..].iter().take_while(|&&byte| byte == 0).count();
+                continue;
+            }
+            let mut is_cut = false;
             if !self.unstructured
                 && (self.after_json || self.in_array || matches!(text[self.at], b'{' | b'[' | b' ' | b'\t' | 0xef))
             {
                 match self.next_json(text) {
-                    Json::Record(range) => return Some(Record { range, is_json: true }),
+                    Json::Record(range) => return Some(Frame { range, is_json: true }),
                     Json::Unfinished if more => return None,
                     Json::Passed => continue,
-                    Json::Unfinished => self.unclosed_until = text.len(),
+                    Json::Unfinished => (self.unclosed_until, is_cut) = (text.len(), true),
+                    Json::Cut => is_cut = true,
                     Json::Text => {}
                 }
             }
             let start = self.at;
-            let end = memchr::memchr(b'\n', &text[start..]).map(|len| start + len).or((!more).then_some(text.len()))?;
+            let end = line_end(text, start).or((!more).then_some(text.len()))?;
             (self.at, self.in_array, self.after_json) = (text.len().min(end + 1), false, false);
-            return Some(Record {
+            if is_cut && let Some(len) = glued_at(&text[start..end]) {
+                self.at = start + len;
+                return Some(Frame { range: start..self.at, is_json: false });
+            }
+            return Some(Frame {
                 range: start..end - usize::from(end > start && text[end - 1] == b'\r'),
                 is_json: false,
             });
@@ -140,7 +155,7 @@ impl Scanner {
         match unclosed {
             Unclosed::Malformed(at) => {
                 self.unclosed_until = self.unclosed_until.max(at);
-                Json::Text
+                Json::Cut
             }
             Unclosed::AtTextEnd => Json::Unfinished,
         }
@@ -152,12 +167,31 @@ enum Json {
     /// Punctuation between records was passed over.
     Passed,
     Unfinished,
+    /// A value opens, and never closes.
+    Cut,
     Text,
+}
+
+/// Where the line that `start` is in ends: at a line feed, or at a run of NULs.
+#[inline]
+fn line_end(text: &[u8], start: usize) -> Option<usize> {
+    let mut ends = memchr::memchr2_iter(b'\n', 0, &text[start..]).map(|len| start + len);
+    ends.find(|&at| text[at] == b'\n' || text.get(at + 1) == Some(&0))
+}
+
+/// Where a whole record starts in `line`, which opens with one that was cut.
+fn glued_at(line: &[u8]) -> Option<usize> {
+    let at = 1 + last_object(line.get(1..)?)?;
+    // An object in the place of a value is the cut record's own, unless it opens as that does.
+    let is_value = matches!(line[..at].trim_ascii_end().last(), None | Some(b':' | b'[' | b','));
+    (!is_value || parts(line.trim_ascii_start()).next() == parts(&line[at..]).next()).then_some(at)
 }
 
 /// Where the first object starts, if `[{` or `{"Records":[{` opens at `start`.
 fn first_element(text: &[u8], start: usize) -> Option<usize> {
-    let opening: &[&[u8]] = if text[start] == b'[' { &[b"["] } else { &[b"{", b"\"Records\"", b":", b"["] };
+    let is_lower = text[skip_space(text, start + 1)..].starts_with(b"\"r");
+    let name: &[u8] = if is_lower { b"\"records\"" } else { b"\"Records\"" };
+    let opening: &[&[u8]] = if text[start] == b'[' { &[b"["] } else { &[b"{", name, b":", b"["] };
     let first = opening
         .iter()
         .try_fold(start, |at, token| text[at..].starts_with(token).then(|| skip_space(text, at + token.len())))?;

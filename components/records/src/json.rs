@@ -114,3 +114,38 @@ pub fn string(value: &[u8]) -> Option<Cow<'_, [u8]>> {
         content.contains(&b'\\').then(|| serde_json::from_slice::<serde_bytes::ByteBuf>(value).ok()).flatten();
     Some(unescaped.map_or(Cow::Borrowed(content), |bytes| Cow::Owned(bytes.into_vec())))
 }
+
+/// Where the valid object starts that `line` ends with.
+pub fn last_object(line: &[u8]) -> Option<usize> {
+    /// Each try may read to the end of the line.
+    const MAX_TRIES: usize = 32;
+    let line = line.trim_ascii_end();
+    if line.last() != Some(&b'}') {
+        return None;
+    }
+    let starts = memchr::memchr_iter(b'{', line).filter(|&at| line.get(skip_space(line, at + 1)) == Some(&b'"'));
+    starts.take(MAX_TRIES).find(|&at| {
+        container_end(line, at, |_| false) == Ok(line.len())
+            && serde_json::from_slice::<serde::de::IgnoredAny>(&line[at..]).is_ok()
+    })
+}
+
+/// The value of an object's first member that is called `name`.
+pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    members(object).find(|(key, _)| **key == *name.as_bytes()).map(|(_, value)| value)
+}
+
+/// The object that a record's `log` or `message` has as a string, as Docker and CloudWatch carry a program's JSON.
+#[inline]
+pub fn carried_object(key: &[u8], value: &[u8]) -> Option<Vec<u8>> {
+    let text = (value.starts_with(b"\"{") && matches!(key, b"log" | b"message")).then(|| string(value))??;
+    Some(text[..container_end(&text, 0, |_| true).ok()?].to_vec())
+}
+
+/// Whether `text` is a number as JSON would spell it. One with a zero in front is more likely a code.
+pub fn is_number(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    digits.last().is_some_and(u8::is_ascii_digit)
+        && digits[0].is_ascii_digit()
+        && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+}

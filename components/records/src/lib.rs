@@ -1,17 +1,32 @@
-//! What a log's bytes mean: their container, where each record lies, and when it happened.
+//! What a log's bytes mean: the text inside its containers, its records, their fields, and when each happened.
 //!
-//! This crate is synchronous, and nothing in it affects what is stored.
+//! This crate is synchronous, and nothing in it affects the content that is stored.
 
 #[cfg(any(test, feature = "checks"))]
 pub mod checks;
 mod container;
+mod envelopes;
+mod fields;
 mod framing;
 pub mod json;
-mod spelling;
+pub mod names;
+mod opening;
+mod record;
+mod rules;
+mod style;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod time;
+mod wrapping;
 
 pub use container::{Container, Recompressor, estimate_decoded_size};
-pub use framing::{Record, Scanner, continues};
-pub use time::{EventTime, TimeReader, Times};
+pub use fields::{Field, SEVERITIES, TEXT_KEY};
+pub use framing::continues;
+pub use opening::{Flaw, Limits, Member, Sink, open};
+pub use record::{Record, Records};
+pub use rules::{BadSetting, Context, Rules};
+pub use style::Style;
+pub use summary::{Holds, Part, Summary};
+pub use time::{Doubt, EventTime, Stamp, Times};
+pub use wrapping::{is_wrapped, without_bom};

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio::task::JoinError;
 
 use crate::{Budget, available_memory};
@@ -13,6 +13,7 @@ use crate::{Budget, available_memory};
 pub struct Cores {
     budget: Budget,
     free: Arc<Semaphore>,
+    long_reads: Arc<Mutex<()>>,
 }
 
 impl Cores {
@@ -27,7 +28,7 @@ impl Cores {
     }
 
     pub fn within(budget: Budget) -> Self {
-        Self { budget, free: Arc::new(Semaphore::new(budget.threads)) }
+        Self { budget, free: Arc::new(Semaphore::new(budget.threads)), long_reads: Arc::default() }
     }
 
     pub fn of_machine() -> NonZeroUsize {
@@ -40,6 +41,11 @@ impl Cores {
 
     pub fn budget(&self) -> &Budget {
         &self.budget
+    }
+
+    /// Waits for the one turn at work that holds blocks beyond a search's own share of memory.
+    pub async fn long_read(&self) -> MutexGuard<'_, ()> {
+        self.long_reads.lock().await
     }
 
     /// Runs `work` once a core is free, in order of asking.

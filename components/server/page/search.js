@@ -69,7 +69,7 @@ export function search() {
   const list = (name, matches) =>
     table(matches, "", [
       ["Time, UTC", (match) => time(match.time)],
-      ["Object", (match) => [download(name, match), match.line && `:${match.line}`]],
+      ["Object", (match) => [download(name, match), match.member && `!${match.member}`, match.line && `:${match.line}`]],
       [
         "Text",
         (match) => match.text.slice(0, SHOWN_CHARACTERS) + (match.text.length > SHOWN_CHARACTERS ? " …" : ""),
@@ -89,10 +89,11 @@ export function search() {
           : "for fields, choose the syntax “KQL”",
       );
     if (end.of_unknown_time > 0) parts.push(`${count(end.of_unknown_time)} of unknown time`);
-    const errors = end.errors.map((/** @type {string} */ error) =>
-      element("div", { className: "error" }, `Incomplete: ${error}`),
+    const problems = [...end.errors.map((/** @type {string} */ error) => `Incomplete: ${error}`), ...end.warnings];
+    summary.replaceChildren(
+      [...parts, ...end.hints].join(", "),
+      ...problems.map((problem) => element("div", { className: "error" }, problem)),
     );
-    summary.replaceChildren(parts.join(", "), ...errors);
     const narrow = (/** @type {string[]} */ ...times) => {
       [since.value, until.value] = times;
       return run();

@@ -69,6 +69,7 @@ impl From<logbale_service::Error> for Problem {
         match error {
             Catalog(error) => error.into(),
             Query(error) => error.into(),
+            Setting(error) => Self::invalid(error),
             Ended(..) => Self::conflict(error),
             Unconfirmed { archives, objects, .. } => Self::conflict(format!(
                 "this shortens the retention, and {archives} archives with {objects} objects would expire now; send `confirm: true` to go ahead"

@@ -5,7 +5,8 @@ use std::time::Duration;
 use logbale_cleaner::Cleaner;
 use logbale_query::Query;
 use logbale_query::search::zone_named;
-use logbale_task_io::DatasetName;
+use logbale_records::Rules;
+use logbale_task_io::{DatasetName, DateOrder, Reading};
 use parking_lot::Mutex;
 
 use crate::{Error, Result};
@@ -23,6 +24,11 @@ pub struct Change {
     /// `Some(None)` keeps archives for ever.
     pub retain: Option<Option<Duration>>,
     pub grace: Option<Duration>,
+    /// Each of these is reset by `Some(None)`, or by an empty list.
+    pub timestamp_key: Option<Option<String>>,
+    pub time_format: Option<Option<String>>,
+    pub date_order: Option<Option<DateOrder>>,
+    pub patterns: Option<Vec<String>>,
     /// A shorter retention is refused without this.
     pub is_confirmed: bool,
 }
@@ -31,6 +37,31 @@ pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Resul
     let (catalog, zone) = (&query.catalog, change.zone.as_deref());
     let dataset = catalog.dataset(name).await?;
     zone.map(zone_named).transpose()?;
+    let old = &dataset.reading;
+    let reading = Reading {
+        timestamp_key: change
+            .timestamp_key
+            .as_ref()
+            .unwrap_or(&old.timestamp_key)
+            .clone()
+            .filter(|key| !key.is_empty()),
+        time_format: change
+            .time_format
+            .as_ref()
+            .unwrap_or(&old.time_format)
+            .clone()
+            .filter(|format| !format.is_empty()),
+        date_order: change.date_order.unwrap_or(old.date_order),
+        patterns: change
+            .patterns
+            .as_ref()
+            .unwrap_or(&old.patterns)
+            .iter()
+            .filter(|pattern| !pattern.is_empty())
+            .cloned()
+            .collect(),
+    };
+    Rules::new(&reading)?;
     if let Some(Some(retain)) = change.retain.filter(|_| !change.is_confirmed)
         && catalog.shortens(&dataset, retain).await?
     {
@@ -38,6 +69,9 @@ pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Resul
         return Err(Error::Unconfirmed { dataset: dataset.name, archives, objects });
     }
     catalog.set_dataset(name, zone, change.retain, change.grace).await?;
+    if reading != *old {
+        catalog.set_reading(name, &reading).await?;
+    }
     Ok(save_settings(query).await)
 }
 

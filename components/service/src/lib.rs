@@ -5,6 +5,7 @@
 pub mod datasets;
 pub mod jobs;
 pub mod requests;
+pub mod search;
 pub mod sources;
 pub mod views;
 
@@ -17,6 +18,8 @@ pub enum Error {
     Catalog(#[from] logbale_catalog::Error),
     #[error(transparent)]
     Query(#[from] logbale_query::Error),
+    #[error(transparent)]
+    Setting(#[from] logbale_records::BadSetting),
     #[error("job {0} has already {1}")]
     Ended(JobId, JobStatus),
     /// With what would expire now.

@@ -124,6 +124,13 @@ pub struct DatasetView {
     grace_seconds: u64,
     /// Why it is under a legal hold, if it is.
     hold: Option<String>,
+    /// The field that has a record's time, if one is set.
+    timestamp_key: Option<String>,
+    time_format: Option<String>,
+    /// dmy, mdy or ymd.
+    date_order: Option<String>,
+    /// Regular expressions whose named groups are fields.
+    patterns: Vec<String>,
 }
 
 impl From<&Dataset> for DatasetView {
@@ -138,6 +145,10 @@ impl From<&Dataset> for DatasetView {
             retain_seconds: dataset.retain.map(|span| span.as_secs()),
             grace_seconds: dataset.grace.as_secs(),
             hold: dataset.hold.clone(),
+            timestamp_key: dataset.reading.timestamp_key.clone(),
+            time_format: dataset.reading.time_format.clone(),
+            date_order: dataset.reading.date_order.map(|order| order.to_string()),
+            patterns: dataset.reading.patterns.clone(),
         }
     }
 }

@@ -8,6 +8,7 @@ mod ids;
 mod job;
 mod location;
 mod message;
+mod reading;
 mod settings;
 mod source;
 mod task;
@@ -19,6 +20,7 @@ pub use ids::{ArchiveName, AttemptKey, DatasetName, JobId, ObjectId, RunnerJobId
 pub use job::{CompressionOptions, ConfigError, InputConfig, JobConfig, OutputConfig, Reach, Selection, SourceCleanup};
 pub use location::{Key, Location, ObjectMeta, Service, StoreRef};
 pub use message::{DecodeError, Message};
+pub use reading::{DateOrder, Reading};
 pub use settings::SavedSettings;
 pub use source::{Schedule, SourceConfig};
 pub use task::{ExecutionPolicy, PlannedTask, TaskId, TaskInput, TaskObject, TaskOutput};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::DatasetName;
+use crate::{DatasetName, Reading};
 
 const PREFIX: &str = "logbale-settings.";
 const SUFFIX: &str = ".json";
@@ -20,6 +20,8 @@ pub struct SavedSettings {
     pub zone: Option<String>,
     pub retain_seconds: Option<u64>,
     pub grace_seconds: u64,
+    #[serde(default)]
+    pub reading: Reading,
 }
 
 impl SavedSettings {

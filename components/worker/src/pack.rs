@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use logbale_archive::{Entry, Hasher, Header, PackedBlock, Packer, PlainBlock, SourceContainer};
-use logbale_records::Container;
+use logbale_records::{Container, Rules};
 use logbale_runtime::joined;
 use logbale_task_io::TaskInput;
 use tokio::runtime::Handle;
@@ -53,6 +53,7 @@ pub struct Pass {
     pub control: Control,
     pub blocks: mpsc::UnboundedSender<EncodingBlock>,
     pub header: Arc<Header>,
+    pub rules: Arc<Rules>,
     pub flaws: Flaws,
 }
 
@@ -77,6 +78,7 @@ impl Pass {
                 self.task.estimated_bytes,
                 self.task.options.compression_level,
                 self.worker.cores.budget().block_len,
+                self.header.context(self.rules.clone()),
             ),
             spoiled: false,
             source_bytes: 0,

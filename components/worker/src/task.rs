@@ -76,6 +76,7 @@ impl Draft<'_> {
             control,
             blocks: sender,
             header: header.clone().into(),
+            rules: self.worker.catalog.rules(&self.task.dataset).await?,
             flaws: flaws.clone(),
         };
         let packed = on_own_thread(move || pass.run(fetcher));

@@ -3,6 +3,7 @@
 mod published;
 mod repair;
 mod staging;
+mod summaries;
 
 pub(crate) use published::select_archives;
 pub use published::{Archive, KeySpan};

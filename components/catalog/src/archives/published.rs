@@ -25,6 +25,9 @@ pub struct Archive {
     pub content_size: u64,
     #[sqlx(flatten, try_from = "TimesRow")]
     pub times: Times,
+    /// The version of the rules that those were read by.
+    #[sqlx(try_from = "Number")]
+    pub rules: u32,
     /// Whether its fields have been recorded.
     #[sqlx(try_from = "Number")]
     pub surveyed: bool,
@@ -77,7 +80,7 @@ impl From<KeySpanRow> for Option<KeySpan> {
 pub(crate) fn select_archives() -> Sql {
     sql!(
         "SELECT a.id, s.name AS store, a.object_key, a.size, a.object_count, a.placed_count, a.content_size, a.first_time,
-            a.last_time, a.times_floating, a.times_unknown, a.surveyed, a.published_ms, a.foreign_catalog,
+            a.last_time, a.times_floating, a.times_unknown, a.rules, a.surveyed, a.published_ms, a.foreign_catalog,
             COALESCE((SELECT 1 FROM stores m WHERE m.name > 'local@' AND m.name < 'localA' LIMIT 1), 0) AS knows_machines,
             a.source_store, a.first_key, a.last_key
         FROM archives a JOIN stores s ON s.id = a.store_id WHERE a.state <> 'staged'"

@@ -1,7 +1,7 @@
 //! An archive's way into the catalog: staged, then published and marked, or else abandoned.
 
 use logbale_archive::{Entry, Manifest};
-use logbale_records::Times;
+use logbale_records::Summary;
 use logbale_task_io::{ArchiveName, DatasetName, JobId, Key, Location, ObjectId};
 use sqlx::FromRow;
 
@@ -15,7 +15,7 @@ pub struct ArchiveContents {
     pub name: ArchiveName,
     pub size: u64,
     pub object_count: usize,
-    pub times: Times,
+    pub summaries: Vec<Summary>,
     pub keys: Option<KeySpan>,
     /// The objects that are to have their place in it.
     pub objects: Vec<Placed>,
@@ -31,13 +31,12 @@ impl ArchiveContents {
             hash: entry.hash,
             source_hash: entry.source.map(|source| source.hash),
         };
-        let mut times = Times::default();
-        manifest.blocks.iter().for_each(|block| times.include(block.times));
+
         Self {
             name,
             size,
             object_count: manifest.entries.len(),
-            times,
+            summaries: manifest.blocks.iter().map(|block| block.summary.clone()).collect(),
             keys: KeySpan::of(manifest),
             objects: manifest.entries.iter().zip(ids).enumerate().map(place).collect(),
         }
@@ -137,19 +136,16 @@ impl Tx {
     ) -> Result<Vec<Place>> {
         self.run(sql!(
             "UPDATE archives SET state = 'published', object_count = ?, placed_count = ?, content_size = ?, size = ?,
-                first_time = ?, last_time = ?, times_floating = ?, times_unknown = ?, published_ms = <now>
+                published_ms = <now>
             WHERE id = ? AND state = 'staged'",
             archive.object_count,
             archive.objects.len(),
             archive.content_size(),
             archive.size,
-            archive.times.range.map(|(first, _)| first),
-            archive.times.range.map(|(_, last)| last),
-            archive.times.floating,
-            archive.times.unknown,
             id
         ))
         .await?;
+        self.set_times(id, &archive.summaries).await?;
         if let Some(KeySpan { store, first, last }) = &archive.keys {
             self.run(sql!(
                 "UPDATE archives SET source_store = ?, first_key = ?, last_key = ? WHERE id = ?",

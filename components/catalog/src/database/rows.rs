@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use logbale_records::Times;
 use logbale_task_io::{
-    ArchiveName, AttemptKey, DatasetName, ExecutionPolicy, JobConfig, JobId, Key, Location, Message, ObjectId,
+    ArchiveName, AttemptKey, DatasetName, ExecutionPolicy, JobConfig, JobId, Key, Location, Message, ObjectId, Reading,
     RunnerJobId, SourceConfig, SourceId, StoreRef,
 };
 use sqlx::any::AnyRow;
@@ -55,7 +55,7 @@ columns! {
         for ArchiveName, AttemptKey, DatasetName, JobKind, JobStatus, Owner, RunnerJobId, TombstoneKind;
     Text(text) => text.try_into().map_err(unreadable), for StoreRef;
     Bytes(bytes) => Ok(Self(bytes)), for Key;
-    Bytes(bytes) => Ok(Self::from_msgpack(&bytes)?), for ExecutionPolicy, JobConfig, SourceConfig;
+    Bytes(bytes) => Ok(Self::from_msgpack(&bytes)?), for ExecutionPolicy, JobConfig, Reading, SourceConfig;
 }
 
 /// A column that may be null, for a field that is an `Option`.

@@ -16,7 +16,7 @@ pub const BATCH: usize = 1000;
 pub enum Arg {
     Integer(Option<i64>),
     Text(Option<String>),
-    Bytes(Vec<u8>),
+    Bytes(Option<Vec<u8>>),
 }
 
 macro_rules! args {
@@ -49,8 +49,9 @@ args! {
     &RunnerJobId => |id| id.to_string().into();
     &DatasetName => |name| name.as_str().into();
     &StoreRef => |store| String::from(store.clone()).into();
-    Vec<u8> => |bytes| Self::Bytes(bytes);
-    &Key => |key| Self::Bytes(key.0.clone());
+    Option<Vec<u8>> => |bytes| Self::Bytes(bytes);
+    Vec<u8> => |bytes| Some(bytes).into();
+    &Key => |key| key.0.clone().into();
 }
 
 /// A statement. Its text is made of literals alone, so users' text reaches it only as arguments.

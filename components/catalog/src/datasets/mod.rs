@@ -1,14 +1,16 @@
 //! Datasets: their totals, settings and fields.
 
+mod reading;
 mod retention;
 mod saved_settings;
 
 use std::time::Duration;
 
 use logbale_records::Times;
-use logbale_task_io::DatasetName;
+use logbale_task_io::{DatasetName, Reading};
 use sqlx::FromRow;
 
+use self::reading::ReadingRow;
 pub use self::saved_settings::{Restored, UnsavedSettings};
 use crate::database::{BATCH, Named, Nullable, Number, Row, Text, TimesRow};
 use crate::{Catalog, Error, Result};
@@ -28,6 +30,8 @@ pub struct Dataset {
     /// How long an expired archive stays in its store.
     #[sqlx(rename = "grace_ms", try_from = "Number")]
     pub grace: Duration,
+    #[sqlx(flatten, try_from = "ReadingRow")]
+    pub reading: Reading,
     /// Why it is under a legal hold, if it is.
     #[sqlx(rename = "hold_reason")]
     pub hold: Option<String>,
@@ -46,7 +50,7 @@ pub struct Dataset {
     pub times: Times,
 }
 
-/// A path of JSON keys, and one type that its values have had.
+/// A path of keys, and one type that its values have had.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, FromRow)]
 pub struct Field {
     pub path: Vec<u8>,
@@ -59,14 +63,14 @@ impl Catalog {
     }
 
     pub async fn datasets(&self) -> Result<Vec<Dataset>> {
-        let select = "SELECT d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, COUNT(a.id) AS archives,
+        let select = "SELECT d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, d.reading, COUNT(a.id) AS archives,
                 COUNT(a.foreign_catalog) AS foreign_archives, CAST(COALESCE(SUM(a.placed_count), 0) AS <integer>) AS objects,
                 CAST(COALESCE(SUM(a.content_size), 0) AS <integer>) AS content_size, CAST(COALESCE(SUM(a.size), 0) AS <integer>) AS size,
                 MIN(a.first_time) AS first_time, MAX(a.last_time) AS last_time,
                 COALESCE(MAX(a.times_floating), 0) AS times_floating, COALESCE(MAX(a.times_unknown), 0) AS times_unknown
             FROM datasets d LEFT JOIN archives a ON a.dataset_id = d.id AND a.placed_count > 0 AND a.state NOT IN ('expired', 'deleted')
             WHERE d.deleted = 0 OR d.hold_reason IS NOT NULL
-            GROUP BY d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason ORDER BY d.name";
+            GROUP BY d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, d.reading ORDER BY d.name";
         self.read(|| sql!(select), Row::named).await
     }
 

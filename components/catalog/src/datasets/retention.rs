@@ -170,7 +170,7 @@ impl Catalog {
                 "UPDATE archives SET is_forgotten = 1 WHERE dataset_id = ? AND state <> 'staged'",
                 "DELETE FROM fields WHERE dataset_id = ?",
                 "DELETE FROM tombstones WHERE dataset_id = ? AND kind = 'source'",
-                "UPDATE datasets SET deleted = 1, retain_ms = NULL, zone = NULL WHERE id = ?",
+                "UPDATE datasets SET deleted = 1, retain_ms = NULL, zone = NULL, reading = NULL WHERE id = ?",
             ] {
                 tx.run(sql!(forget, id)).await?;
             }

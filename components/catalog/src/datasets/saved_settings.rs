@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use logbale_task_io::{DatasetName, Location, SavedSettings};
+use logbale_records::Rules;
+use logbale_task_io::{DatasetName, Location, Reading, SavedSettings};
 use sqlx::FromRow;
 
+use super::ReadingRow;
 use crate::database::{LocationRow, Named, Nullable, Number, Row, Sql, Text, Tx, storable};
 use crate::{Catalog, Result};
 
@@ -32,6 +34,8 @@ struct SettingsRow {
     zone: Option<String>,
     #[sqlx(rename = "retain_ms", try_from = "Nullable<Number>")]
     retain: Option<Duration>,
+    #[sqlx(flatten, try_from = "ReadingRow")]
+    reading: Reading,
 }
 
 #[derive(FromRow)]
@@ -74,7 +78,7 @@ impl Catalog {
     }
 
     async fn settings_where(&self, condition: impl Fn(Sql) -> Sql) -> Result<Vec<UnsavedSettings>> {
-        let select = "SELECT s.name AS store, r.object_key, d.name, d.settings_version, d.hold_reason, d.zone, d.retain_ms, d.grace_ms, d.deleted
+        let select = "SELECT s.name AS store, r.object_key, d.name, d.settings_version, d.hold_reason, d.zone, d.retain_ms, d.reading, d.grace_ms, d.deleted
             FROM directories r JOIN datasets d ON d.id = r.dataset_id JOIN stores s ON s.id = r.store_id WHERE";
         let read = |row: &Row| {
             let row: DirectoryRow = row.named()?;
@@ -87,6 +91,7 @@ impl Catalog {
                 zone: row.settings.zone,
                 retain_seconds: row.settings.retain.map(|span| span.as_secs()),
                 grace_seconds: row.grace.as_secs(),
+                reading: row.settings.reading,
             };
             Ok(UnsavedSettings {
                 directory: row.directory,
@@ -109,7 +114,7 @@ impl Catalog {
         Ok(self.number(|| sql!(known, &copy.dataset, copy.version)).await?.is_none())
     }
 
-    /// Takes the hold and the zone from a copy: from another catalog's where the dataset has none, and from
+    /// Takes the hold, the zone and the way of reading from a copy: from another catalog's where the dataset has none, and from
     /// its own if it has missed that. No hold is ever lifted, and a retention that is in doubt is turned off.
     pub async fn restore_settings(&self, copy: &SavedSettings) -> Result<Restored> {
         let (name, is_own) = (&copy.dataset, copy.catalog == self.identity().await?);
@@ -118,8 +123,8 @@ impl Catalog {
         }
         self.transact(|mut tx| async {
             let id = tx.id_of(Named::Dataset, name).await?;
-            let select = sql!("SELECT hold_reason, zone, retain_ms FROM datasets WHERE id = ?", id);
-            let SettingsRow { hold_reason: hold, zone, retain } =
+            let select = sql!("SELECT hold_reason, zone, retain_ms, reading FROM datasets WHERE id = ?", id);
+            let SettingsRow { hold_reason: hold, zone, retain, reading } =
                 tx.all(select, Row::named).await?.pop().unwrap_or_default();
             let keeps_as_long = retain.map(|span| span.as_secs()) == copy.retain_seconds;
             let restored = Restored {
@@ -137,6 +142,10 @@ impl Catalog {
             }
             if restored.zone {
                 tx.run(sql!("UPDATE datasets SET zone = ? WHERE id = ?", copy.zone.clone(), id)).await?;
+            }
+            if copy.reading != reading && (is_own || reading == Reading::default()) && Rules::new(&copy.reading).is_ok()
+            {
+                tx.set_reading(id, &copy.reading).await?;
             }
             if is_own {
                 let catch_up =

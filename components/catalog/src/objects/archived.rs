@@ -2,11 +2,10 @@
 
 use logbale_archive::Hash;
 use logbale_task_io::{DatasetName, Key, Location, ObjectId, ObjectMeta, StoreRef};
-use sqlx::FromRow;
 
 use super::reading::{FEWEST_PAGES, MOST_PAGES};
 use super::{Entry, Standing};
-use crate::database::{BATCH, Number, Row};
+use crate::database::Row;
 use crate::{Catalog, JobObject, Position, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,17 +26,6 @@ impl ArchivedObject {
     pub fn location(&self) -> Location {
         Location::new(&self.store, &self.meta.key)
     }
-}
-
-/// Whether the content of `newer` begins with all of that of `older`.
-#[derive(Clone, Copy, Debug, FromRow)]
-pub struct Growth {
-    #[sqlx(rename = "older_id", try_from = "Number")]
-    pub older: ObjectId,
-    #[sqlx(rename = "newer_id", try_from = "Number")]
-    pub newer: ObjectId,
-    #[sqlx(try_from = "Number")]
-    pub grew: bool,
 }
 
 /// Some objects, by key, with every version of each key that it has. It may be empty, and still not be the last.
@@ -100,7 +88,7 @@ impl Catalog {
         self.unexpired(dataset, self.reader().versions(store, keys).await?).await
     }
 
-    /// A page of the dataset's objects in `store` whose keys may have other versions, from the key `first` on.
+    /// A page of the dataset's objects in `store` that may repeat others, from the key `first` on.
     pub async fn objects_with_siblings(
         &self,
         dataset: &DatasetName,
@@ -124,27 +112,5 @@ impl Catalog {
         let archived =
             |entry: Entry| entry.into_archived(|place| place.dataset == id && place.standing != Standing::Expired);
         Ok(entries.into_iter().filter_map(archived).collect())
-    }
-
-    /// What is known of the versions that follow `older` ones.
-    pub async fn growths(&self, older: &[ArchivedObject]) -> Result<Vec<Growth>> {
-        let mut growths = Vec::new();
-        for batch in older.chunks(BATCH) {
-            let select = || {
-                sql!("SELECT older_id, newer_id, grew FROM growths WHERE older_id IN")
-                    .list(batch.iter().map(|object| object.id))
-            };
-            growths.extend(self.read(select, Row::named::<Growth>).await?);
-        }
-        Ok(growths)
-    }
-
-    pub async fn add_growths(&self, growths: &[Growth]) -> Result<()> {
-        for batch in growths.chunks(BATCH) {
-            let rows = || batch.iter().map(|growth| [growth.older.into(), growth.newer.into(), growth.grew.into()]);
-            self.write(|| sql!("<insert unless present> INTO growths (older_id, newer_id, grew)").values(rows()))
-                .await?;
-        }
-        Ok(())
     }
 }

@@ -15,7 +15,7 @@ pub struct Entry {
     pub id: ObjectId,
     pub store: Arc<StoreRef>,
     pub meta: ObjectMeta,
-    /// Whether its key has another version.
+    /// Whether it may repeat another object: its key has another version, or is a rotated or compressed name of another.
     pub has_siblings: bool,
     /// Whether the file's machine is only presumed, because the first to list its path was given it.
     pub is_presumed: bool,

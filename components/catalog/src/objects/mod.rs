@@ -9,10 +9,12 @@ mod packing;
 mod pages;
 mod reading;
 mod register;
+mod repeats;
 mod upgrade;
 
-pub use archived::{ArchivedObject, Growth, ObjectPage};
+pub use archived::{ArchivedObject, ObjectPage};
 pub use entry::Placed;
 pub(crate) use entry::{Entry, NO_JOB, Place, Standing};
 pub(crate) use machines::Claim;
 pub(crate) use pages::{RANGE_BITS, Term};
+pub use repeats::Growth;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use logbale_records::names::{rotated, uncompressed};
 use logbale_task_io::{Key, ObjectId, StoreRef};
 
 use super::Entry;
@@ -57,16 +58,27 @@ pub struct OpenKeys {
 impl OpenKeys {
     /// Every version of one of its keys, by id.
     pub fn versions<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Entry> {
+        self.starting_at(key).take_while(move |entry| entry.meta.key == *key)
+    }
+
+    fn starting_at<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Entry> {
         let first = self.pages.partition_point(|page| page.last.0 < *key).min(self.pages.len() - 1);
         let from_key = |page: &'a Page| &page.entries[page.entries.partition_point(|entry| entry.meta.key < *key)..];
-        self.pages[first..].iter().flat_map(from_key).take_while(move |entry| entry.meta.key == *key)
+        self.pages[first..].iter().flat_map(from_key)
     }
 
     /// Adds an entry, or replaces the one with its id.
     pub fn put(&mut self, mut entry: Entry) {
-        entry.has_siblings = self.versions(&entry.meta.key).any(|other| other.id != entry.id);
-        let unaware = self.versions(&entry.meta.key).find(|other| other.id != entry.id && !other.has_siblings);
-        let aware = unaware.map(|other| Entry { has_siblings: true, ..other.clone() });
+        let (key, plain) = (&entry.meta.key, uncompressed(&entry.meta.key));
+        entry.has_siblings |= self.versions(key).any(|other| other.id != entry.id)
+            || rotated(key).is_some()
+            || (plain.len() < key.len() && self.versions(&Key(plain.to_vec())).next().is_some());
+        // Its other versions and its compressed copies come right after its key, and so nearly always in an open page.
+        let later = self.starting_at(key).take_while(|other| other.meta.key.starts_with(key));
+        let is_sibling =
+            |other: &Entry| other.id != entry.id && (other.meta.key == *key || *uncompressed(&other.meta.key) == **key);
+        let unaware = later.take(MAX_ENTRIES).filter(|other| !other.has_siblings && is_sibling(other));
+        let aware: Vec<_> = unaware.map(|other| Entry { has_siblings: true, ..other.clone() }).collect();
         for entry in aware.into_iter().chain([entry]) {
             match self.find_mut(entry.order()) {
                 (entries, Ok(index)) => entries[index] = entry,
@@ -94,7 +106,9 @@ impl OpenKeys {
 impl Tx {
     pub async fn open_keys(&mut self, store: &StoreRef, keys: Vec<&Key>) -> Result<OpenKeys> {
         let (id, greatest) = (self.id_of(Named::Store, store).await?, keys.iter().copied().max());
-        let mut pages = self.reader().pages_holding(store, keys).await?;
+        let plain = keys.iter().filter_map(|key| Some(uncompressed(key)).filter(|plain| plain.len() < key.len()));
+        let plain: Vec<_> = plain.map(|plain| Key(plain.to_vec())).collect();
+        let mut pages = self.reader().pages_holding(store, keys.into_iter().chain(&plain).collect()).await?;
         if pages.last().is_none_or(|page| Some(&page.last.0) < greatest) {
             let known = pages.last().and_then(|page| page.id);
             pages.extend(self.reader().last_page(store).await?.filter(|last| last.id != known));

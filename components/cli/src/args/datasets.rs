@@ -15,7 +15,7 @@ pub enum Datasets {
         #[command(flatten)]
         format: Format,
     },
-    /// Show a dataset, its archives, and the fields of its JSON records
+    /// Show a dataset, its archives, and the fields of its records
     Show {
         /// [default: that of --dataset]
         name: Option<DatasetName>,
@@ -57,6 +57,18 @@ pub struct DatasetSettings {
     /// The zone of event times that have no offset, such as Europe/Paris, +02:00 or UTC
     #[arg(long, allow_hyphen_values = true, group = "settings")]
     pub zone: Option<String>,
+    /// The field that has a record's time, such as job.ended, or "" for the usual ones
+    #[arg(long, value_name = "KEY", group = "settings")]
+    pub timestamp_key: Option<String>,
+    /// How times are spelt, such as "%d.%m.%Y %H:%M:%S", or "" for the usual ways
+    #[arg(long, value_name = "FORMAT", group = "settings")]
+    pub time_format: Option<String>,
+    /// How to read a date such as 03/05/24
+    #[arg(long, value_name = "ORDER", value_parser = ["dmy", "mdy", "ymd", "auto"], group = "settings")]
+    pub date_order: Option<String>,
+    /// A regular expression whose named groups become fields; those given replace any that are set, and "" sets none
+    #[arg(long = "pattern", value_name = "REGEX", allow_hyphen_values = true, group = "settings")]
+    pub patterns: Option<Vec<String>>,
     /// How long an archive is kept after its publication, such as 90d, or `off`
     #[arg(long, value_name = "SPAN", value_parser = retain, group = "settings")]
     pub retain: Option<Retain>,

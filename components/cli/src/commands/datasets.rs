@@ -9,7 +9,7 @@ use logbale_catalog::{Dataset, MAX_FIELDS};
 use logbale_query::Scope;
 use logbale_records::Times;
 use logbale_service::views::{DatasetView, Sizes};
-use logbale_task_io::{DatasetName, Key};
+use logbale_task_io::{DatasetName, Key, Reading};
 use serde_json::json;
 use tabwriter::TabWriter;
 
@@ -63,6 +63,19 @@ fn write_table(out: &mut impl Write, datasets: &[Dataset]) -> Result<()> {
     Ok(())
 }
 
+fn write_reading(out: &mut impl Write, reading: &Reading) -> Result<()> {
+    let order = reading.date_order.map(|order| order.to_string());
+    let settings =
+        [("timestamp key", &reading.timestamp_key), ("time format", &reading.time_format), ("date order", &order)];
+    let settings = settings.into_iter().filter_map(|(name, value)| Some(name).zip(value.as_ref()));
+    for (index, (name, value)) in
+        settings.chain(reading.patterns.iter().map(|pattern| ("pattern", pattern))).enumerate()
+    {
+        writeln!(out, "{}{name}\t{value}", if index == 0 { "\n" } else { "" })?;
+    }
+    Ok(())
+}
+
 async fn list(app: &App, format: Format) -> Result<()> {
     let (datasets, mut out) = (app.catalog().await?.datasets().await?, TabWriter::new(stdout()));
     if format.json {
@@ -99,6 +112,7 @@ async fn show(app: &App, dataset: &Dataset, all_fields: bool, format: Format) ->
         write_json(&mut out, &row)?;
     } else {
         write_table(&mut out, std::slice::from_ref(dataset))?;
+        write_reading(&mut out, &dataset.reading)?;
         writeln!(out, "\nThis catalog is called {catalog}.\n\n{SIZE_COLUMNS}\tARCHIVE")?;
         for archive in &archives {
             writeln!(

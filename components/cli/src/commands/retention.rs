@@ -51,10 +51,20 @@ pub async fn set(app: &App, dataset: &Dataset, settings: DatasetSettings) -> Res
     {
         show_expiring(app, dataset, retain).await?;
     }
-    let change = Change { zone: settings.zone, retain, grace: settings.grace, is_confirmed: settings.yes };
+    let change = Change {
+        zone: settings.zone,
+        retain,
+        grace: settings.grace,
+        timestamp_key: settings.timestamp_key.map(Some),
+        time_format: settings.time_format.map(Some),
+        date_order: settings.date_order.map(|order| order.parse().ok()),
+        patterns: settings.patterns,
+        is_confirmed: settings.yes,
+    };
     warn(datasets::change(&query, &dataset.name, &change).await.map_err(|error| match error {
         Error::Unconfirmed { .. } => hinted(error.to_string(), "give --yes to go ahead"),
         Error::Query(error @ logbale_query::Error::Zone(_)) => usage(error),
+        Error::Setting(error) => usage(error),
         error => error.into(),
     })?);
     if let Some(retain) = retain.flatten().map(span) {

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use clap::ColorChoice;
 use jiff::{SignedDuration, Timestamp};
-use logbale_query::search::{FieldPath, Grep, GrepOptions, Hit, Kql, Line, Pattern, Reader, RecordSearch, Window};
+use logbale_query::search::{FieldPath, Grep, GrepOptions, Hit, Kql, Line, Pattern, RecordSearch, Window};
 use logbale_query::{Error, Query, Scope, Versions};
+use logbale_service::search::{self, Outcome};
 use logbale_task_io::Key;
 use parking_lot::Mutex;
 
@@ -47,8 +48,8 @@ impl Prepared {
         Ok(Self { query, scope, window, out: Arc::new(Mutex::new(BufWriter::with_capacity(64 << 10, io::stdout()))) })
     }
 
-    /// Runs `reader`. Its output is flushed as it goes, so that a rare hit shows when it is found.
-    async fn scan<R: Reader>(&self, reader: R) -> Result<(R, Vec<Error>)> {
+    /// Runs `search`. Its output is flushed as it goes, so that a rare hit shows when it is found.
+    async fn run(&self, search: impl Future<Output = logbale_query::Result<Outcome>>) -> Result<Outcome> {
         let flush = async {
             loop {
                 tokio::time::sleep(std::time::Duration::from_millis(50)).await;
@@ -59,30 +60,35 @@ impl Prepared {
             }
         };
         tokio::select! {
-            scanned = self.query.scan(&self.scope.dataset, self.scope.source.clone(), &self.window, reader) => match scanned {
+            outcome = search => match outcome {
                 Err(Error::Output(error)) => Err(io::Error::new(error.kind(), error).into()),
-                scanned => Ok(scanned.map(|scanned| (scanned.reader, scanned.failures))?),
+                outcome => Ok(outcome?),
             },
             error = flush => Err(error.into()),
         }
     }
 
-    /// Ends as grep does: 0 if anything was found, 1 if not, and 2 if anything could not be searched.
-    fn finish(
-        &self,
-        found: u64,
-        of_unknown_time: Option<String>,
-        failures: &[impl std::fmt::Display],
-    ) -> Result<ExitCode> {
+    /// Ends as grep does: 0 if any `noun` was found, 1 if not, and 2 if an archive could not be searched.
+    /// Text that could not be unpacked is enough for 2 if nothing was found, since then nothing is known.
+    fn finish(&self, outcome: &Outcome, noun: &str) -> Result<ExitCode> {
         let flushed = self.out.lock().flush();
-        of_unknown_time.inspect(|what| tell(format_args!("note: {what} of unknown time included")));
-        failures.iter().for_each(|error| tell(format_args!("error: {error}")));
-        if !failures.is_empty() {
+        outcome.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+        if outcome.of_unknown_time > 0 {
+            tell(format_args!("note: {} of unknown time included", count(outcome.of_unknown_time, noun)));
+        }
+        let label = if outcome.matches == 0 { "note" } else { "  hint" };
+        outcome.hints.iter().for_each(|hint| tell(format_args!("{label}: {hint}")));
+        outcome.errors.iter().for_each(|error| tell(format_args!("error: {error}")));
+        if !outcome.errors.is_empty() {
             tell("  hint: the results are incomplete; `logbale verify` lists the objects that cannot be read");
             return Ok(2.into());
         }
         flushed?;
-        Ok(super::exit_code(found > 0))
+        Ok(if outcome.matches == 0 && outcome.has_unread_text {
+            2.into()
+        } else {
+            super::exit_code(outcome.matches > 0)
+        })
     }
 }
 
@@ -102,7 +108,7 @@ impl LinePrinter {
             writeln!(out, "--")?;
         }
         if line.opens_object {
-            self.object = line.object.location.to_string();
+            self.object = line.object.to_string();
         }
         if !self.only_matching {
             return self.write(
@@ -187,15 +193,16 @@ pub async fn grep(app: &App, args: args::Grep) -> Result<ExitCode> {
         () if quiet => Err(io::ErrorKind::BrokenPipe.into()),
         () if counts => Ok(()),
         // Several versions of an object are one name.
-        () if lists && !listed.insert(line.object.location.clone()) => Ok(()),
-        () if lists => writeln!(out.lock(), "{}", line.object.location),
+        () if lists && !listed.insert(line.object.to_string()) => Ok(()),
+        () if lists => writeln!(out.lock(), "{}", line.object),
         () => printer.print(&mut *out.lock(), &line),
     };
-    let (grep, failures) = prepared.scan(Grep::new(pattern, prepared.window.clone(), false, emit)).await?;
+    let reader = Grep::new(pattern, prepared.window.clone(), false, emit);
+    let outcome = prepared.run(search::lines(&prepared.query, &prepared.scope, &prepared.window, reader)).await?;
     if counts {
-        writeln!(prepared.out.lock(), "{}", grep.selected)?;
+        writeln!(prepared.out.lock(), "{}", outcome.matches)?;
     }
-    prepared.finish(grep.selected, (grep.of_unknown_time > 0).then(|| count(grep.of_unknown_time, "line")), &failures)
+    prepared.finish(&outcome, "line")
 }
 
 enum Tally {
@@ -214,7 +221,7 @@ impl Tally {
             Self::Records(out, names) => {
                 let mut out = out.lock();
                 if *names {
-                    write!(out, "{}:", hit.object.location)?;
+                    write!(out, "{}:", hit.object)?;
                 }
                 return hit.on_one_line().chain([&b"\n"[..]]).try_for_each(|part| out.write_all(part));
             }
@@ -271,15 +278,10 @@ pub async fn search(app: &App, args: args::Search) -> Result<ExitCode> {
     let reader = RecordSearch::new(kql, prepared.window.clone(), args.count_by_time.is_some(), move |hit: Hit<'_>| {
         shared.lock().add(&hit)
     });
-    let (search, failures) = prepared.scan(reader).await?;
-    tally.lock().print(&mut *prepared.out.lock(), search.matched)?;
-    if search.matched == 0 && !args.query.contains([':', '*', '<', '>']) {
+    let outcome = prepared.run(search::records(&prepared.query, &prepared.scope, &prepared.window, reader)).await?;
+    tally.lock().print(&mut *prepared.out.lock(), outcome.matches)?;
+    if outcome.matches == 0 && !args.query.contains([':', '*', '<', '>']) {
         tell("note: a value must match whole; for a part of one, put * around it, or use `logbale grep`");
     }
-    let failures: Vec<_> = failures.iter().map(Error::to_string).chain(search.complaint()).collect();
-    prepared.finish(
-        search.matched,
-        (search.of_unknown_time > 0).then(|| count(search.of_unknown_time, "record")),
-        &failures,
-    )
+    prepared.finish(&outcome, "record")
 }

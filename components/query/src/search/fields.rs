@@ -1,14 +1,15 @@
-//! Surveys the fields of a dataset's JSON records.
+//! Surveys the fields of a dataset's records.
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::ControlFlow;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_catalog::{Field, MAX_FIELDS};
-use logbale_records::{Scanner, json};
+use logbale_records::{self as records, Record, Records, json};
 use logbale_task_io::DatasetName;
 
-use super::{Demands, ObjectStart, Prefilter, Reader, Text, Window};
+use super::{Demands, ObjectStart, Reader, Text, Window};
 use crate::{Query, Result};
 
 /// It bounds the depth too.
@@ -16,8 +17,7 @@ const MAX_PATH_LEN: usize = 512;
 const KINDS: [&str; 7] = ["array", "boolean", "float", "integer", "null", "object", "string"];
 
 #[derive(Default)]
-struct Survey {
-    scanner: Scanner,
+pub(super) struct Paths {
     /// For each path, a bit for each of [`KINDS`] that it has held.
     seen: HashMap<Vec<u8>, u8>,
     path: Vec<u8>,
@@ -35,24 +35,39 @@ fn kind(value: &[u8]) -> &'static str {
     }
 }
 
-impl Survey {
-    fn add_members(&mut self, object: &[u8]) {
-        let len = self.path.len();
-        for (key, value) in json::members(object) {
-            self.path.extend(b".".iter().take(len).chain(&*key));
-            if self.path.len() <= MAX_PATH_LEN && !self.path.is_empty() {
-                self.add(value);
-                if value[0] == b'[' {
-                    json::parts(value).for_each(|element| self.add_members(element));
-                }
-                self.add_members(value);
-            }
-            self.path.truncate(len);
-        }
+impl Paths {
+    pub fn add_record(&mut self, record: &Record<'_>) {
+        let _ = record.fields(&mut |key, field| {
+            self.add_member(key, field);
+            ControlFlow::Continue(())
+        });
     }
 
-    fn add(&mut self, value: &[u8]) {
-        let bit = 1 << KINDS.iter().position(|&known| known == kind(value)).unwrap_or(0);
+    fn add_member(&mut self, key: &[u8], field: records::Field<'_>) {
+        let len = self.path.len();
+        self.path.extend(b".".iter().take(len).chain(key));
+        match field {
+            _ if self.path.len() > MAX_PATH_LEN || self.path.is_empty() => {}
+            records::Field::Json(value) => {
+                self.add(kind(value));
+                let carried = (len == 0).then(|| json::carried_object(key, value)).flatten();
+                let elements = json::parts(if value[0] == b'[' { value } else { &[] });
+                for (key, value) in elements.chain([carried.as_deref().unwrap_or(value)]).flat_map(json::members) {
+                    self.add_member(&key, records::Field::Json(value));
+                }
+            }
+            records::Field::Text(text) if json::is_number(text) => self.add(kind(text)),
+            _ => self.add("string"),
+        }
+        self.path.truncate(len);
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &[u8]> {
+        self.seen.keys().map(Vec::as_slice)
+    }
+
+    fn add(&mut self, kind: &str) {
+        let bit = 1 << KINDS.iter().position(|&known| known == kind).unwrap_or(0);
         if let Some(kinds) = self.seen.get_mut(&self.path) {
             *kinds |= bit;
         } else if self.seen.len() < MAX_FIELDS {
@@ -69,23 +84,27 @@ impl Survey {
     }
 }
 
+#[derive(Default)]
+struct Survey {
+    records: Records,
+    paths: Paths,
+}
+
 impl Reader for Survey {
     fn demands(&self) -> Demands {
-        Demands { prefilter: Prefilter::string(b"{"), records: true, times: false, lines_before: 0 }
+        Demands { records: true, ..Demands::default() }
     }
 
     fn start(&mut self, source: ObjectStart<'_>) {
-        self.scanner = Scanner::new(source.header.unstructured);
+        self.records = source.records();
     }
 
     fn read(&mut self, Text { bytes: text, more, .. }: Text<'_>) -> io::Result<usize> {
-        while let Some(record) = self.scanner.next(text, more) {
-            if record.is_json {
-                self.add_members(&text[record.range]);
-            }
-        }
-        let done = self.scanner.position();
-        self.scanner.drop_front(done);
+        let done = self.records.read(text, more, |record| {
+            self.paths.add_record(record);
+            Ok(())
+        })?;
+        self.records.drop_front(done);
         Ok(done)
     }
 }
@@ -96,17 +115,22 @@ impl Query {
     pub async fn survey_fields(&self, dataset: &DatasetName, mut budget: u64) -> Result<usize> {
         let mut archives: Vec<_> =
             self.archives(dataset).try_filter(|archive| std::future::ready(!archive.surveyed)).try_collect().await?;
-        let mut unreadable = 0;
+        let (rules, mut unreadable) = (self.catalog.rules(dataset).await?, 0);
         while budget > 0
             && let Some(archive) = archives.pop()
         {
             budget = budget.saturating_sub(archive.content_size);
             let (id, ordinals) = (archive.id, self.ordinals(&archive, None).await?);
             let scanned = self
-                .scan_archives(stream::iter([Ok((archive, ordinals))]).boxed(), &Window::ALWAYS, Survey::default())
+                .scan_archives(
+                    stream::iter([Ok((archive, ordinals))]).boxed(),
+                    &Window::ALWAYS,
+                    &rules,
+                    Survey::default(),
+                )
                 .await?;
             match scanned.failures.first() {
-                None => self.catalog.add_fields(dataset, id, &scanned.reader.fields()).await?,
+                None => self.catalog.add_fields(dataset, id, &scanned.reader.paths.fields()).await?,
                 Some(error) => {
                     tracing::warn!("{error}");
                     unreadable += 1;

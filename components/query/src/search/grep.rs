@@ -7,10 +7,11 @@ use std::ops::Range;
 use grep_matcher::{LineMatchKind, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use jiff::Timestamp;
+use logbale_records::Records;
 use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
 
-use super::window::Timeline;
-use super::{Demands, MAX_QUERY_LEN, ObjectStart, Origin, Prefilter, Reader, Text, Window};
+use super::window::{Time, Timeline};
+use super::{Demands, MAX_QUERY_LEN, ObjectStart, Origin, Prefilter, Reader, Text, UnknownTimes, Window};
 use crate::{Error, Result};
 
 /// The most memory that a compiled pattern may take.
@@ -118,9 +119,10 @@ pub struct Line<'a> {
 pub struct Grep<F> {
     pattern: Pattern,
     emit: F,
+    records: Records,
     timeline: Timeline,
     /// Where the records that the window takes lie in the text, and their times.
-    in_window: VecDeque<(Range<usize>, Option<i64>)>,
+    in_window: VecDeque<(Range<usize>, Time)>,
     needs_times: bool,
     object: Option<Origin>,
     /// The number of the next line, and of the last one that was given.
@@ -132,7 +134,7 @@ pub struct Grep<F> {
     after_left: usize,
     pub selected: u64,
     /// The selected lines whose time a bounded window could not know.
-    pub of_unknown_time: u64,
+    pub of_unknown_time: UnknownTimes,
 }
 
 impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
@@ -142,6 +144,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
             needs_times: wants_times || window.is_bounded(),
             pattern,
             emit,
+            records: Records::default(),
             timeline: Timeline::new(window),
             in_window: VecDeque::new(),
             object: None,
@@ -151,7 +154,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
             before: VecDeque::new(),
             after_left: 0,
             selected: 0,
-            of_unknown_time: 0,
+            of_unknown_time: UnknownTimes::default(),
         }
     }
 
@@ -166,7 +169,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
                 .in_window
                 .front()
                 .filter(|_| selected)
-                .and_then(|(_, time)| Timestamp::from_microsecond((*time)?).ok()),
+                .and_then(|(_, time)| Timestamp::from_microsecond(time.ok()?).ok()),
             selected,
             opens_object: last.is_none(),
             adjoins: last == Some(number - 1),
@@ -202,22 +205,22 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Grep<F> {
     }
 
     /// Reads the records of `text`, and gives how far they reach.
-    fn find_window(&mut self, text: &[u8], more: bool) -> usize {
-        while let Some(record) = self.timeline.scanner.next(text, more) {
-            if self.timeline.takes(text, &record) {
+    fn find_window(&mut self, text: &[u8], more: bool) -> io::Result<usize> {
+        self.records.read(text, more, |record| {
+            if self.timeline.takes(record) {
                 let Range { start, end } = record.range;
                 self.in_window.push_back((start..end.max(start + 1), self.timeline.time));
             }
-        }
-        self.timeline.scanner.position()
+            Ok(())
+        })
     }
 
     /// Whether the window takes any record in `line`. Lines are asked about in order.
     fn is_in_window(&mut self, line: &Range<usize>) -> bool {
         while self.in_window.pop_front_if(|(record, _)| record.end <= line.start).is_some() {}
         let record = self.in_window.front().filter(|(record, _)| record.start <= line.end);
-        self.of_unknown_time += u64::from(record.is_some_and(|(_, time)| time.is_none()));
-        record.is_some()
+        self.of_unknown_time.add(record.and_then(|(_, time)| time.err()));
+        record.is_some() || !self.timeline.window.is_bounded()
     }
 }
 
@@ -229,11 +232,15 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
             records: times,
             times,
             lines_before: self.pattern.options.before as u64,
+            watches: Vec::new(),
         }
     }
 
     fn start(&mut self, source: ObjectStart<'_>) {
         self.timeline.start(&source);
+        if self.needs_times {
+            self.records = source.records();
+        }
         if !source.resumed {
             (self.last_given, self.selected_in_object) = (None, 0);
         }
@@ -244,7 +251,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
 
     fn read(&mut self, Text { bytes: text, more, history }: Text<'_>) -> io::Result<usize> {
         let bounded = self.needs_times;
-        let known = if bounded { self.find_window(text, more) } else { text.len() };
+        let known = if bounded { self.find_window(text, more)? } else { text.len() };
         let text = if more { &text[..memrchr(b'\n', &text[..known]).map_or(0, |end| end + 1)] } else { text };
         let (mut passed, mut from) = (0, 0);
         while !history
@@ -260,7 +267,7 @@ impl<F: FnMut(Line<'_>) -> io::Result<()> + Send + 'static> Reader for Grep<F> {
         }
         self.pass(&text[passed..])?;
         if bounded {
-            self.timeline.scanner.drop_front(text.len());
+            self.records.drop_front(text.len());
             self.in_window.retain_mut(|(record, _)| {
                 *record = record.start.saturating_sub(text.len())..record.end.saturating_sub(text.len());
                 record.end > 0

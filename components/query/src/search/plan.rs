@@ -1,7 +1,7 @@
 //! Chooses an archive's blocks for a scan, from its manifest.
 
 use logbale_archive::Start;
-use logbale_records::Times;
+use logbale_records::{Holds, Summary, Times};
 
 use super::{Demands, Window};
 use crate::reader::{OpenArchive, OpenBlocks};
@@ -14,9 +14,15 @@ impl Demands {
     }
 
     /// Which of the `candidates` to fetch, each with whether its dictionaries may rule it out.
-    pub(super) fn blocks(&self, archive: &OpenBlocks, candidates: Vec<usize>, window: &Window) -> Vec<(usize, bool)> {
+    pub(super) fn blocks(
+        &self,
+        archive: &OpenBlocks,
+        summaries: &[Summary],
+        candidates: Vec<usize>,
+        window: &Window,
+    ) -> Vec<(usize, bool)> {
         let mut before = Times::default();
-        let mut in_window: Vec<_> = (archive.outline.blocks.iter())
+        let mut in_window: Vec<_> = (summaries.iter())
             .map(|block| {
                 before = if block.times.inherits { before } else { Times::default() };
                 before.include(block.times);
@@ -26,14 +32,24 @@ impl Demands {
         for index in (1..in_window.len()).rev() {
             in_window[index - 1] |= in_window[index] && self.is_joined(archive, index);
         }
-        let may_filter = |index| {
-            !self.prefilter.is_nothing() && !self.is_joined(archive, index) && !self.is_joined(archive, index + 1)
+        let may_filter = |index: usize| {
+            summaries[index].holds == Holds::Text
+                && !self.prefilter.is_nothing()
+                && !self.is_joined(archive, index)
+                && !self.is_joined(archive, index + 1)
         };
-        candidates.into_iter().filter(|&index| in_window[index]).map(|index| (index, may_filter(index))).collect()
+        candidates
+            .into_iter()
+            .filter(|&index| in_window[index] && summaries[index].holds != Holds::Nothing)
+            .map(|index| (index, may_filter(index)))
+            .collect()
     }
 
     /// The earlier blocks that the reader must have seen before the block `index`, though they cannot match.
-    pub(super) fn history(&self, archive: &OpenArchive, index: usize) -> Vec<usize> {
+    pub(super) fn history(&self, archive: &OpenArchive, summaries: &[Summary], index: usize) -> Vec<usize> {
+        if summaries[index].style.as_ref().is_none_or(|style| style.is_wrapped) {
+            return Vec::new();
+        }
         let blocks = &archive.manifest.blocks;
         let (entries, start_of) = (&archive.manifest.entries, |block: usize| archive.ranges[block].1.start);
         let object_start = entries[entries.partition_point(|entry| entry.content.end <= start_of(index))].content.start;
@@ -43,9 +59,9 @@ impl Demands {
                 && blocks[index].lines_before.saturating_sub(blocks[block].lines_before) <= self.lines_before
         };
         let first = (0..=index).rev().find(|&block| !is_too_late(block)).unwrap_or(0);
-        let timed = blocks[..index].iter().rposition(|block| block.times.range.is_some() || !block.times.inherits);
+        let timed = summaries[..index].iter().rposition(|block| block.times.range.is_some() || !block.times.inherits);
         timed
-            .filter(|&timed| timed < first && self.times && blocks[index].times.inherits)
+            .filter(|&timed| timed < first && self.times && summaries[index].times.inherits)
             .into_iter()
             .chain(first..index)
             .collect()

@@ -14,6 +14,12 @@ pub enum Prefilter {
     Any(Vec<Prefilter>),
 }
 
+impl Default for Prefilter {
+    fn default() -> Self {
+        Self::NOTHING
+    }
+}
+
 impl Prefilter {
     pub const NOTHING: Self = Self::All(Vec::new());
 

@@ -1,9 +1,11 @@
 //! The span of event times that a search covers, and the time of each record.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::Date;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Span, Timestamp, ZonedDateTime};
-use logbale_records::{EventTime, Record, Scanner, TimeReader, Times};
+use logbale_records::{Doubt, EventTime, Record, Stamp, Times};
 use logbale_task_io::DatasetName;
 
 use super::ObjectStart;
@@ -20,6 +22,8 @@ pub struct Window {
     pub until: Option<Timestamp>,
     /// Of the times that have no offset.
     pub zone: TimeZone,
+    /// Whether the dataset has been given that zone. Only then does it stand for a name such as `CST`.
+    pub has_zone: bool,
 }
 
 /// The zone with an IANA name such as `Europe/Paris`, or a fixed offset such as `+02:00`.
@@ -46,7 +50,8 @@ impl Query {
     /// The window between two dates, times or spans before now, in the dataset's zone.
     pub async fn window(&self, dataset: &DatasetName, since: Option<&str>, until: Option<&str>) -> Result<Window> {
         const EXAMPLES: &str = "2026-01-02, \"2026-01-02 15:04\", 2026-01-02T15:04:05Z or 2h";
-        let zone = self.catalog.zone(dataset).await?.map_or(Ok(TimeZone::UTC), |name| zone_named(&name))?;
+        let name = self.catalog.zone(dataset).await?;
+        let zone = name.as_deref().map_or(Ok(TimeZone::UTC), zone_named)?;
         let moment = |name: &str, text: Option<&str>| {
             let wrong = |text: &str| Error::Window(format!("{name} {text:?} is not a time; give one like {EXAMPLES}"));
             text.map(|text| parse_moment(text, &zone).ok_or_else(|| wrong(text))).transpose()
@@ -55,13 +60,13 @@ impl Query {
             (Some(since), Some(until)) if since >= until => {
                 Err(Error::Window(format!("no time is both since {since} and before {until}")))
             }
-            (since, until) => Ok(Window { since, until, zone }),
+            (since, until) => Ok(Window { since, until, zone, has_zone: name.is_some() }),
         }
     }
 }
 
 impl Window {
-    pub const ALWAYS: Self = Self { since: None, until: None, zone: TimeZone::UTC };
+    pub const ALWAYS: Self = Self { since: None, until: None, zone: TimeZone::UTC, has_zone: false };
 
     pub fn is_bounded(&self) -> bool {
         self.since.is_some() || self.until.is_some()
@@ -81,7 +86,16 @@ impl Window {
             || times.range.is_some_and(|(first, last)| self.meets(first - slack, last + slack))
     }
 
-    fn in_utc(&self, time: EventTime) -> i64 {
+    pub(super) fn time_of(&self, stamp: Stamp) -> Time {
+        match stamp {
+            Stamp::Clear(time) => Ok(self.in_utc(time)),
+            Stamp::UnclearZone(time) if self.has_zone => Ok(self.in_utc(time)),
+            Stamp::UnclearZone(_) => Err(Doubt::Zone),
+            Stamp::UnclearOrder => Err(Doubt::Order),
+        }
+    }
+
+    pub(super) fn in_utc(&self, time: EventTime) -> i64 {
         if time.has_offset || self.zone == TimeZone::UTC {
             return time.micros;
         }
@@ -91,32 +105,43 @@ impl Window {
     }
 }
 
-/// Follows an object's records, and the time that each has or inherits.
+/// The results whose time was needed and is unknown.
+#[derive(Clone, Debug, Default)]
+pub struct UnknownTimes {
+    pub count: u64,
+    pub why: BTreeSet<Doubt>,
+}
+
+impl UnknownTimes {
+    pub(super) fn add(&mut self, doubt: Option<Doubt>) {
+        self.count += u64::from(doubt.is_some());
+        self.why.extend(doubt);
+    }
+}
+
+/// In microseconds.
+pub(super) type Time = std::result::Result<i64, Doubt>;
+
+/// Follows the time that each of an object's records has or inherits.
 pub(super) struct Timeline {
     pub window: Window,
-    pub scanner: Scanner,
-    key: Option<String>,
-    modified_ns: i64,
-    /// In microseconds.
-    pub time: Option<i64>,
+    pub time: Time,
 }
 
 impl Timeline {
     pub fn new(window: Window) -> Self {
-        Self { window, scanner: Scanner::default(), key: None, modified_ns: 0, time: None }
+        Self { window, time: Err(Doubt::NoTime) }
     }
 
     pub fn start(&mut self, source: &ObjectStart<'_>) {
-        self.key.clone_from(&source.header.timestamp_key);
-        (self.scanner, self.modified_ns) = (Scanner::new(source.header.unstructured), source.modified_ns);
-        self.time = self.time.filter(|_| source.resumed);
+        if !source.resumed {
+            self.time = Err(Doubt::NoTime);
+        }
     }
 
     /// Moves on to `record`, and says whether the window takes it. It takes one of unknown time.
-    pub fn takes(&mut self, text: &[u8], record: &Record) -> bool {
-        let own = TimeReader { key: self.key.as_deref(), modified_ns: self.modified_ns }
-            .of(&text[record.range.clone()], record.is_json);
-        self.time = own.map(|time| self.window.in_utc(time)).or(self.time);
-        self.time.is_none_or(|time| self.window.meets(time, time))
+    pub fn takes(&mut self, record: &Record<'_>) -> bool {
+        self.time = record.time().map_or(self.time, |stamp| self.window.time_of(stamp));
+        self.time.ok().is_none_or(|time| self.window.meets(time, time))
     }
 }

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use logbale_service::datasets::{self, Change};
 use logbale_service::views::{DatasetView, DeletionView};
-use logbale_task_io::DatasetName;
+use logbale_task_io::{DatasetName, DateOrder};
 use serde::{Deserialize, Deserializer};
 use utoipa::{IntoParams, ToSchema};
 
@@ -34,6 +34,20 @@ pub struct Settings {
     retain_seconds: Option<Option<std::num::NonZeroU32>>,
     /// How long an expired archive stays in its store.
     grace_seconds: Option<u32>,
+    /// The field that has a record's time. Null goes back to the usual ones.
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    timestamp_key: Option<Option<String>>,
+    /// How times are spelt, as for strptime.
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    time_format: Option<Option<String>>,
+    /// How to read a date such as 03/05/24.
+    #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<String>, pattern = "^(dmy|mdy|ymd)$")]
+    date_order: Option<Option<DateOrder>>,
+    /// Regular expressions whose named groups become fields. They replace any that are set.
+    patterns: Option<Vec<String>>,
     /// A shorter retention is refused without this.
     confirm: bool,
 }
@@ -89,6 +103,10 @@ pub async fn set_dataset(
         zone: settings.zone,
         retain: settings.retain_seconds.map(|retain| retain.map(|seconds| span(seconds.get()))),
         grace: settings.grace_seconds.map(span),
+        timestamp_key: settings.timestamp_key,
+        time_format: settings.time_format,
+        date_order: settings.date_order,
+        patterns: settings.patterns,
         is_confirmed: settings.confirm,
     };
     datasets::change(&service.query, &name, &change).await?;

@@ -9,6 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use logbale_query::search::{Grep, GrepOptions, Hit, Kql, Line, Origin, Pattern, RecordSearch, Window};
 use logbale_query::{Error, Query, Scope, Versions};
+use logbale_service::search::{self, Outcome};
 use logbale_service::views::name_of;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,8 @@ enum SearchLine {
         object: String,
         /// With `object`, this downloads the very version that has the match.
         revision: String,
+        /// The file inside the object that has the match, if the object is a tar or zip file.
+        member: Option<String>,
         /// Null for a record.
         line: Option<u64>,
         /// It is given, if it is known, in a search that has a window or a histogram.
@@ -81,6 +84,10 @@ enum SearchLine {
         of_unknown_time: u64,
         /// If there are any, the results are incomplete.
         errors: Vec<String>,
+        /// The objects that are not text, or that could not be opened in full.
+        warnings: Vec<String>,
+        /// Why nothing was found or why times are unknown, where that is known.
+        hints: Vec<String>,
         histogram: Option<Histogram>,
     },
 }
@@ -130,6 +137,7 @@ impl Results {
             self.write(&SearchLine::Match {
                 object: name_of(&object.location),
                 revision: object.revision.clone(),
+                member: object.member.to_string().strip_prefix('!').map(str::to_owned),
                 line,
                 time: time.map(|time| time.to_string()),
                 text,
@@ -139,34 +147,26 @@ impl Results {
     }
 }
 
-/// Gives why the results are incomplete, if they are.
 async fn scan(
     query: &Query,
     scope: Scope,
     window: Window,
     matcher: Matcher,
     results: Arc<Mutex<Results>>,
-) -> logbale_query::Result<Vec<String>> {
+) -> logbale_query::Result<Outcome> {
     let needs_times = results.lock().needs_times;
     match matcher {
         Matcher::Records(kql) => {
             let emit = move |hit: Hit<'_>| results.lock().add(hit.object, None, hit.time, hit.on_one_line());
             let reader = RecordSearch::new(kql, window.clone(), needs_times, emit);
-            let scanned = query.scan(&scope.dataset, scope.source, &window, reader).await?;
-            Ok(scanned.failures.iter().map(Error::to_string).chain(scanned.reader.complaint()).collect())
+            search::records(query, &scope, &window, reader).await
         }
         Matcher::Lines(pattern) => {
             let emit = move |line: Line<'_>| {
                 results.lock().add(line.object, Some(line.number), line.time, [line.text].into_iter())
             };
             let reader = Grep::new(pattern, window.clone(), needs_times, emit);
-            Ok(query
-                .scan(&scope.dataset, scope.source, &window, reader)
-                .await?
-                .failures
-                .iter()
-                .map(Error::to_string)
-                .collect())
+            search::lines(query, &scope, &window, reader).await
         }
     }
 }
@@ -218,16 +218,16 @@ pub async fn search(
                 return;
             }
         };
-        let (stopped, errors) = match scanned {
-            Ok(errors) => (false, errors),
-            Err(Error::Output(error)) if error.kind() == io::ErrorKind::QuotaExceeded => (true, Vec::new()),
-            Err(error) => (false, vec![error.to_string()]),
+        let (stopped, Outcome { errors, warnings, hints, .. }) = match scanned {
+            Ok(outcome) => (false, outcome),
+            Err(Error::Output(error)) if error.kind() == io::ErrorKind::QuotaExceeded => (true, Outcome::default()),
+            Err(error) => (false, Outcome { errors: vec![error.to_string()], ..Outcome::default() }),
         };
         let end = move || {
             let mut results = results.lock();
             let (matches, of_unknown_time, histogram) =
                 (results.matches, results.of_unknown_time, results.counter.as_ref().map(Counter::histogram));
-            results.write(&SearchLine::End { matches, stopped, of_unknown_time, errors, histogram });
+            results.write(&SearchLine::End { matches, stopped, of_unknown_time, errors, warnings, hints, histogram });
             results.flush()
         };
         if logbale_runtime::blocking(end).await.is_ok() {

@@ -43,6 +43,11 @@ impl Glob {
         self.regex.as_ref().map_or_else(|| text == self.text.as_bytes(), |regex| regex.is_match(text))
     }
 
+    /// The only text that fits, if there is one.
+    pub fn exact(&self) -> Option<&str> {
+        self.regex.is_none().then_some(&self.text)
+    }
+
     pub fn text(&self) -> &[u8] {
         self.text.as_bytes()
     }

@@ -3,20 +3,29 @@
 mod evaluate;
 mod glob;
 mod parse;
+mod values;
 
 use std::cmp::Ordering;
 use std::str::FromStr;
+use std::sync::Arc;
 
-pub(super) use evaluate::Record;
+pub(super) use evaluate::Subject;
 use glob::Glob;
+use ipnet::IpNet;
+use logbale_records::{EventTime, SEVERITIES};
 pub use parse::SyntaxError;
+use values::Number;
 
-use super::Prefilter;
+use super::{Prefilter, Watch};
+
+/// Past so many keys, an empty result is not explained.
+const MAX_WATCHES: usize = 8;
 
 pub struct Kql {
     root: Expression,
     ignore_case: bool,
     pub(super) prefilter: Prefilter,
+    pub(super) watches: Vec<Arc<Watch>>,
 }
 
 enum Expression {
@@ -25,6 +34,8 @@ enum Expression {
     Not(Box<Expression>),
     /// Some value at the path passes the test.
     Field(FieldPath, Test),
+    /// Some one object at the path satisfies it. Its own paths start with this one.
+    Within(FieldPath, Box<Expression>),
 }
 
 /// Keys from the top of a record down.
@@ -42,45 +53,34 @@ enum Test {
     Exists,
     /// The value's text fits, or it is this number.
     Equals(Glob, Option<Number>),
+    /// The value's text fits, or it is an address in this range.
+    InRange(Glob, IpNet),
     /// The value is a number, and its order to this one is either of these.
     Compares(Number, [Ordering; 2]),
+    /// The same for a time.
+    ComparesTime(EventTime, [Ordering; 2]),
 }
 
-/// Whole numbers are kept apart, since a float cannot tell large ones from their neighbours.
+/// What a comparison needs a value to be.
 #[derive(Clone, Copy)]
-enum Number {
-    Whole(i128),
-    Float(f64),
-}
-
-impl Number {
-    fn parse(text: &[u8]) -> Option<Self> {
-        let text = str::from_utf8(text)
-            .ok()
-            .filter(|text| text.strip_prefix('-').unwrap_or(text).starts_with(|first: char| first.is_ascii_digit()))?;
-        text.parse().map(Self::Whole).ok().or_else(|| text.parse().map(Self::Float).ok())
-    }
-
-    fn compare(self, other: Self) -> Option<Ordering> {
-        match (self, other) {
-            (Self::Whole(left), Self::Whole(right)) => Some(left.cmp(&right)),
-            (Self::Whole(left), right) => Self::Float(left as f64).compare(right),
-            (left, Self::Whole(right)) => left.compare(Self::Float(right as f64)),
-            (Self::Float(left), Self::Float(right)) => left.partial_cmp(&right),
-        }
-    }
+pub(super) enum Comparand {
+    Number,
+    Time,
 }
 
 impl Kql {
     /// With `ignore_case`, values match in any letter case. Keys never do.
     pub fn new(text: &str, ignore_case: bool) -> Result<Self, SyntaxError> {
         let root = parse::query(text, ignore_case)?;
-        Ok(Self { prefilter: root.prefilter(ignore_case), root, ignore_case })
+        let mut watches = Vec::new();
+        root.add_watches(&mut watches);
+        watches.truncate(MAX_WATCHES);
+        Ok(Self { prefilter: root.prefilter(ignore_case), root, ignore_case, watches })
     }
 
-    pub(super) fn matches(&self, record: &Record<'_>) -> bool {
-        (self.ignore_case || self.prefilter.is_met(&|string| string.find(record.text).is_some()))
-            && record.satisfies(&self.root)
+    pub(super) fn matches(&self, subject: &Subject<'_>) -> bool {
+        (self.ignore_case || self.prefilter.is_met(&|string| string.find(subject.record.text).is_some()))
+            && subject.satisfies(&self.root, None)
     }
 }
 
@@ -92,11 +92,47 @@ impl FromStr for FieldPath {
     }
 }
 
+impl FieldPath {
+    /// Its keys with points between, unless it has a wildcard.
+    fn spelled(&self) -> Option<String> {
+        let keys = self.0.iter().map(|step| if let Step::Key(glob) = step { glob.exact() } else { None });
+        Some(keys.collect::<Option<Vec<_>>>()?.join("."))
+    }
+
+    /// Whether it is a key's own name. A severity is not in the text, so no bare value finds it.
+    fn names_a_key(&self) -> bool {
+        self.0.iter().any(|step| matches!(step, Step::Key(_)))
+    }
+}
+
 impl Expression {
+    /// For the keys without which it cannot match.
+    fn add_watches(&self, watches: &mut Vec<Arc<Watch>>) {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.add_watches(watches)),
+            Self::Within(_, inner) => inner.add_watches(watches),
+            Self::Field(path, test) => {
+                let comparand = match test {
+                    Test::Compares(..) => Some(Comparand::Number),
+                    Test::ComparesTime(..) => Some(Comparand::Time),
+                    _ => None,
+                };
+                watches.extend(path.spelled().map(|key| Arc::new(Watch::new(key, path.clone(), comparand))));
+            }
+            Self::Not(_) => {}
+        }
+    }
+
     fn prefilter(&self, ignore_case: bool) -> Prefilter {
         match self {
             Self::All(parts) => Prefilter::all(parts.iter().map(|part| part.prefilter(ignore_case))),
             Self::Any(parts) => Prefilter::any(parts.iter().map(|part| part.prefilter(ignore_case))),
+            Self::Within(_, inner) => inner.prefilter(ignore_case),
+            Self::Field(path, Test::Equals(glob, _))
+                if path.may_be_severity() && SEVERITIES.concat().iter().any(|name| glob.fits(name.as_bytes())) =>
+            {
+                Prefilter::NOTHING
+            }
             // A number has many spellings.
             Self::Field(_, Test::Equals(glob, None)) => {
                 Prefilter::all(glob.plain_runs(ignore_case).map(|run| in_json(run, ignore_case)))

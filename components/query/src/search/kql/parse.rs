@@ -2,15 +2,22 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::glob::{Glob, Unit};
-use super::{Expression, FieldPath, Number, Step, Test};
+use super::{Expression, FieldPath, Number, Step, Test, values};
 use crate::search::{MAX_QUERY_DEPTH, MAX_QUERY_LEN};
 
 /// Each step of a path is a bit in a set.
 const MAX_STEPS: usize = 63;
 /// How many characters an error shows on each side of its place.
 const SHOWN: usize = 40;
+
+/// Lucene's `[500 TO 599]`.
+static RANGE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\A[\[{][!-~]+ +(?i:to) +[!-~]+[\]}]").expect("the pattern is valid"));
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SyntaxError {
@@ -123,6 +130,7 @@ impl Parser<'_> {
             Some(stray @ (')' | '}')) => format!("this `{stray}` closes nothing"),
             Some('!' | '=') => "write `key: value`, or `NOT key: value`".to_owned(),
             Some('&' | '|') => "write AND or OR".to_owned(),
+            Some('-' | '+') => "write AND NOT or AND; or put quotes around a value that has spaces".to_owned(),
             Some(_) => "expected AND or OR; put quotes around a value that has spaces or any of ():<>{}".to_owned(),
         };
         Err(self.error_at(self.at, cause))
@@ -168,34 +176,82 @@ impl Parser<'_> {
             return self.group(within, ")");
         }
         let (word, parent) = match (self.word()?, within) {
-            (word, Within::Values(path)) => return self.equals(path.clone(), &word),
+            (word, Within::Values(path)) => {
+                return self.phrase(word).and_then(|phrase| self.equals(path.clone(), &phrase));
+            }
             (word, Within::Fields(parent)) => (word, parent),
         };
-        let comparisons = [("<=", [Less, Equal]), (">=", [Greater, Equal]), ("<", [Less; 2]), (">", [Greater; 2])];
-        if let Some((_, orders)) = comparisons.into_iter().find(|(sign, _)| self.take(sign)) {
-            let (path, bound) = (self.path(parent, &word)?, self.word()?);
-            let number = Number::parse(self.glob(&bound.units, bound.at, false)?.text())
-                .ok_or_else(|| self.error_at(bound.at, "expected a number; for times there are --since and --until"))?;
-            return Ok(Expression::Field(path, Test::Compares(number, orders)));
+        if let Some(comparison) = self.comparison(parent, &word)? {
+            return Ok(comparison);
         }
         if !self.take(":") {
             if self.is_bare(&word) && word.units.contains(&Unit::Character('=')) && !word.units.contains(&Unit::AnyRun)
             {
                 return Err(self.error_at(word.at, "write `key: value`, or put quotes around a value that has `=`"));
             }
-            return self.equals(self.path(parent, &Word { units: vec![Unit::AnyRun], at: word.at })?, &word);
+            let (anywhere, phrase) =
+                (self.path(parent, &Word { units: vec![Unit::AnyRun], at: word.at })?, self.phrase(word)?);
+            return self.equals(anywhere, &phrase);
         }
         if self.text[word.at..].starts_with(['-', '!']) {
             return Err(self.error_at(word.at, "write NOT, or put quotes around a key that starts with this"));
         }
+        if let Some(comparison) = self.comparison(parent, &word)? {
+            return Ok(comparison);
+        }
         let path = self.path(parent, &word)?;
+        if RANGE.is_match(self.rest()) {
+            return Err(self.error_at(self.at, "write a range as `key >= 500 AND key <= 599`"));
+        }
+        if self.text[word.at..].starts_with("_exists_:") {
+            return self.word().and_then(|key| Ok(Expression::Field(self.path(parent, &key)?, Test::Exists)));
+        }
         if self.take("(") {
             self.group(Within::Values(&path), ")")
         } else if self.take("{") {
-            self.group(Within::Fields(&path), "}")
+            self.group(Within::Fields(&path), "}").map(|inner| Expression::Within(path.clone(), inner.into()))
         } else {
-            self.word().and_then(|value| self.equals(path, &value))
+            self.word().and_then(|first| self.phrase(first)).and_then(|value| self.equals(path, &value))
         }
+    }
+
+    /// The comparison of `key` that comes next, if one does.
+    fn comparison(&mut self, parent: &FieldPath, key: &Word) -> Result<Option<Expression>> {
+        let comparisons = [("<=", [Less, Equal]), (">=", [Greater, Equal]), ("<", [Less; 2]), (">", [Greater; 2])];
+        let Some((sign, orders)) = comparisons.into_iter().find(|(sign, _)| self.take(sign)) else { return Ok(None) };
+        let (path, mut bound) = (self.path(parent, key)?, self.word()?);
+        // A time needs no quotes for its colons.
+        if self.is_bare(&bound) {
+            bound.units.extend(self.units(|next| next != ':' && ends_word(next))?);
+        }
+        let text = self.glob(&bound.units, bound.at, false)?;
+        let number = Number::parse(text.text()).map(|number| Test::Compares(number, orders));
+        let time = || Some(Test::ComparesTime(values::time(text.exact()?, matches!(sign, "<=" | ">"))?, orders));
+        let wrong =
+            || self.error_at(bound.at, "expected a number, or a time such as \"2026-01-02T03:04:05Z\" or now-2h");
+        Ok(Some(Expression::Field(path, number.or_else(time).ok_or_else(wrong)?)))
+    }
+
+    /// A bare word goes on through those that follow it, up to one that could be meant as something else.
+    fn phrase(&mut self, mut first: Word) -> Result<Word> {
+        while self.is_bare(&first) {
+            let end = self.at;
+            let is_sign = self.rest().chars().next().is_none_or(|next| ends_word(next) || "&|!=+".contains(next));
+            let is_negation =
+                self.rest().strip_prefix('-').is_some_and(|rest| rest.starts_with(|next: char| !next.is_whitespace()));
+            if is_sign || is_negation || ["and", "or", "not"].iter().any(|keyword| self.is_at_keyword(keyword)) {
+                break;
+            }
+            let (start, units) = (self.at, self.units(ends_word)?);
+            let after = self.at;
+            if self.rest().starts_with([':', '<', '>']) {
+                self.at = start;
+                break;
+            }
+            self.at = after;
+            first.units.extend(self.text[end..start].chars().map(Unit::Character).chain(units));
+        }
+        Ok(first)
     }
 
     fn is_bare(&self, word: &Word) -> bool {
@@ -207,6 +263,9 @@ impl Parser<'_> {
             return Ok(Expression::Field(path, Test::Exists));
         }
         let glob = self.glob(&value.units, value.at, self.ignore_case)?;
+        if let Some(range) = str::from_utf8(glob.text()).ok().and_then(|text| text.parse().ok()) {
+            return Ok(Expression::Field(path, Test::InRange(glob, range)));
+        }
         let number = Number::parse(glob.text());
         Ok(Expression::Field(path, Test::Equals(glob, number)))
     }

@@ -1,0 +1,163 @@
+//! Says why a search found nothing, where the cause can be known.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+use logbale_codec::BlockFilter;
+use logbale_records::Records;
+use logbale_task_io::{DatasetName, Key};
+
+use super::fields::Paths;
+use super::kql::{Comparand, Subject};
+use super::{Demands, FieldPath, ObjectStart, Prefilter, Reader, Text, Window};
+use crate::{Error, Query, Result, Scope};
+
+/// Looking for the cause reads this many bytes of logs at most.
+const BUDGET: usize = 32 << 20;
+/// A key is offered in another's place only if it is this like it.
+const LEAST_LIKENESS: f64 = 0.8;
+
+/// A key that a query needs, and whether a search has come across it.
+pub(super) struct Watch {
+    /// As the query spells it.
+    key: String,
+    path: FieldPath,
+    /// What its values must be, if it is compared.
+    comparand: Option<Comparand>,
+    /// What text holds that spells the key out.
+    spelling: Prefilter,
+    is_seen: AtomicBool,
+}
+
+/// Those of one search.
+pub struct Keys(pub(super) Vec<Arc<Watch>>);
+
+impl Watch {
+    pub fn new(key: String, path: FieldPath, comparand: Option<Comparand>) -> Self {
+        let name = key.trim_end_matches(".keyword").rsplit('.').next().unwrap_or_default();
+        let spellings = [format!("\"{name}\""), format!(".{name}\""), format!("{name}=")];
+        let spelling = Prefilter::any(spellings.iter().map(|spelling| Prefilter::string(spelling.as_bytes())));
+        Self { key, path, comparand, spelling, is_seen: AtomicBool::new(false) }
+    }
+
+    fn is_seen(&self) -> bool {
+        self.is_seen.load(Ordering::Relaxed)
+    }
+
+    fn see_if(&self, is_there: impl FnOnce() -> bool) {
+        if !self.is_seen() && is_there() {
+            self.is_seen.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// A block that may have the key is as good as one that has, since nothing is claimed in doubt.
+    pub fn look_at(&self, filter: &BlockFilter) {
+        self.see_if(|| self.spelling.is_met(&|string| filter.may_hold(string.needle())));
+    }
+
+    pub fn look_in(&self, subject: &Subject<'_>) {
+        self.see_if(|| subject.has(&self.path, self.comparand));
+    }
+}
+
+/// Reads on until it has seen each key, and notes the others meanwhile.
+struct Probe {
+    /// Each with whether some record has the key, with whatever value.
+    unseen: Vec<(Arc<Watch>, bool)>,
+    records: Records,
+    paths: Paths,
+    count: u64,
+    bytes: usize,
+}
+
+/// Shared, since a scan that is broken off keeps its reader.
+struct Probing(Arc<parking_lot::Mutex<Probe>>);
+
+impl Reader for Probing {
+    fn demands(&self) -> Demands {
+        Demands { records: true, ..Demands::default() }
+    }
+
+    fn start(&mut self, source: ObjectStart<'_>) {
+        self.0.lock().records = source.records();
+    }
+
+    fn read(&mut self, Text { bytes: text, more, .. }: Text<'_>) -> io::Result<usize> {
+        let Probe { unseen, records, paths, count, bytes } = &mut *self.0.lock();
+        let window = Window::ALWAYS;
+        let done = records.read(text, more, |record| {
+            let subject = Subject::new(record, &window);
+            unseen.retain_mut(|(watch, has_key)| {
+                *has_key = *has_key || subject.has(&watch.path, None);
+                !(*has_key && subject.has(&watch.path, watch.comparand))
+            });
+            paths.add_record(record);
+            (*count, *bytes) = (*count + 1, *bytes + record.text.len() + 1);
+            if unseen.is_empty() || *bytes > BUDGET { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+        })?;
+        records.drop_front(done);
+        Ok(done)
+    }
+}
+
+/// The path that was most likely meant by `key`: one that is spelt nearly so, or that ends in it.
+fn nearest(key: &str, paths: &Paths) -> Option<String> {
+    let key = key.to_lowercase();
+    let likeness = |path: &str| {
+        let path = path.to_lowercase();
+        let is_part = path.split(['.', '_', '-']).any(|word| key.rsplit('.').next() == Some(word));
+        strsim::jaro_winkler(&key, &path).max(if is_part { 0.9 } else { 0.0 })
+    };
+    let scored = paths.all().map(|path| Key(path.to_vec()).to_string()).map(|path| (likeness(&path), path));
+    let best = scored.max_by(|left, right| {
+        left.0.total_cmp(&right.0).then_with(|| (right.1.len(), &right.1).cmp(&(left.1.len(), &left.1)))
+    });
+    best.filter(|(likeness, _)| *likeness >= LEAST_LIKENESS).map(|(_, path)| path)
+}
+
+impl Query {
+    /// A hint, if `window` lies outside all of the dataset's events.
+    pub async fn hint_on_window(&self, dataset: &DatasetName, window: &Window) -> Result<Option<String>> {
+        if !window.is_bounded() {
+            return Ok(None);
+        }
+        let range =
+            self.catalog.dataset(dataset).await?.times.range.filter(|&(first, last)| !window.meets(first, last));
+        let shown = |micros: i64| Timestamp::from_second(micros.div_euclid(1_000_000)).unwrap_or_default();
+        Ok(range.map(|(first, last)| {
+            format!("the window lies outside the dataset's events, which run from {} to {}", shown(first), shown(last))
+        }))
+    }
+
+    /// A hint for each of `keys` that no record in `scope` seems to have.
+    pub async fn hints_on_keys(&self, scope: &Scope, keys: Keys) -> Result<Vec<String>> {
+        let unseen: Vec<_> =
+            keys.0.iter().filter(|watch| !watch.is_seen()).map(|watch| (watch.clone(), false)).collect();
+        if unseen.is_empty() {
+            return Ok(Vec::new());
+        }
+        let probe = Probe { unseen, records: Records::default(), paths: Paths::default(), count: 0, bytes: 0 };
+        let probe = Arc::new(parking_lot::Mutex::new(probe));
+        let is_whole =
+            match self.scan(&scope.dataset, scope.source.clone(), &Window::ALWAYS, Probing(probe.clone())).await {
+                Err(Error::Output(_)) => false,
+                scanned => scanned?.failures.is_empty(),
+            };
+        let probe = probe.lock();
+        let none = if is_whole { "no record".to_owned() } else { format!("none of the first {} records", probe.count) };
+        let hint = |(watch, has_key): &(Arc<Watch>, bool)| match (&watch.key, has_key, watch.comparand) {
+            (key, true, Some(Comparand::Time)) => format!("{none} has a time under the key {key}"),
+            (key, true, _) => format!("{none} has a number under the key {key}"),
+            (key, false, Some(Comparand::Time)) => {
+                format!("{none} has the key {key}; since and until go by each record's own time")
+            }
+            (key, false, _) => match nearest(key, &probe.paths) {
+                Some(nearest) => format!("{none} has the key {key}; the nearest is {nearest}"),
+                None => format!("{none} has the key {key}; `logbale datasets show` lists the keys"),
+            },
+        };
+        Ok(probe.unseen.iter().map(hint).collect())
+    }
+}

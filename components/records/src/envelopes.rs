@@ -1,0 +1,138 @@
+//! JSON objects that carry many events, with what they have in common. Each event is written out as an object of its own.
+
+use std::io;
+
+use crate::json::{self, member, skip_space};
+
+/// Deeper values of an attribute stay as OpenTelemetry spells them.
+const MAX_DEPTH: u32 = 32;
+
+type Emit<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
+
+/// Gives each event to `emit`, if `object` is an envelope, and says whether it had any.
+#[inline]
+pub fn unpack(object: &[u8], emit: Emit<'_>) -> io::Result<bool> {
+    // Going through every record's keys would slow every search, and an envelope opens with one of its own.
+    let first = &object[skip_space(object, 1)..];
+    let opens_with = |keys: &[&str]| keys.iter().any(|key| first.starts_with(key.as_bytes()));
+    match first.get(1) {
+        Some(b'r') if opens_with(&["\"resourceLogs\"", "\"resource_logs\""]) => open_telemetry(object, emit),
+        Some(b'm' | b'o' | b'l' | b's')
+            if opens_with(&[
+                "\"messageType\"",
+                "\"owner\"",
+                "\"logGroup",
+                "\"logStream",
+                "\"logEvents\"",
+                "\"subscriptionFilters\"",
+            ]) =>
+        {
+            cloud_watch(object, emit)
+        }
+        _ => Ok(false),
+    }
+}
+
+/// The objects in the array that the first of `names` gives.
+fn objects<'a>(object: &'a [u8], names: &[&str]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let array = names.iter().find_map(|name| member(object, name)).filter(|array| array[0] == b'[');
+    json::parts(array.unwrap_or_default()).filter(|element| element[0] == b'{')
+}
+
+/// Each key, as it is spelled, with its value.
+fn spelled_members(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut parts = json::parts(object);
+    std::iter::from_fn(move || parts.next().zip(parts.next()))
+}
+
+/// Starts a member of the object that `out` ends in.
+fn write_key(out: &mut Vec<u8>, key: &[u8]) {
+    if out.last() != Some(&b'{') {
+        out.push(b',');
+    }
+    out.extend_from_slice(key);
+    out.push(b':');
+}
+
+fn cloud_watch(envelope: &[u8], emit: Emit<'_>) -> io::Result<bool> {
+    let common: Vec<_> = spelled_members(envelope).filter(|(key, _)| *key != b"\"logEvents\"").collect();
+    let mut out = Vec::new();
+    for event in objects(envelope, &["logEvents"]) {
+        out.clear();
+        out.push(b'{');
+        for (key, value) in spelled_members(event).chain(common.iter().copied()) {
+            write_key(&mut out, key);
+            out.extend_from_slice(value);
+        }
+        out.push(b'}');
+        emit(&out)?;
+    }
+    Ok(!out.is_empty())
+}
+
+fn open_telemetry(envelope: &[u8], emit: Emit<'_>) -> io::Result<bool> {
+    let mut out = Vec::new();
+    for resource in objects(envelope, &["resourceLogs", "resource_logs"]) {
+        for scope in objects(resource, &["scopeLogs", "scope_logs", "instrumentationLibraryLogs"]) {
+            let mut common = Vec::new();
+            for (parent, name) in [(resource, "resource"), (scope, "scope")] {
+                if let Some(object) = member(parent, name).filter(|object| object[0] == b'{') {
+                    common.extend_from_slice(format!(",\"{name}\":{{").as_bytes());
+                    write_members(&mut common, object);
+                    common.push(b'}');
+                }
+            }
+            for record in objects(scope, &["logRecords", "log_records"]) {
+                out.clear();
+                out.push(b'{');
+                write_members(&mut out, record);
+                out.extend_from_slice(&common[usize::from(out.len() == 1).min(common.len())..]);
+                out.push(b'}');
+                emit(&out)?;
+            }
+        }
+    }
+    Ok(!out.is_empty())
+}
+
+/// With its attributes as keys, and its body as a plain value.
+fn write_members(out: &mut Vec<u8>, object: &[u8]) {
+    for (key, value) in spelled_members(object) {
+        write_key(out, key);
+        match key {
+            b"\"attributes\"" if value[0] == b'[' => write_pairs(out, value, 0),
+            b"\"body\"" => write_value(out, value, 0),
+            _ => out.extend_from_slice(value),
+        }
+    }
+}
+
+fn write_pairs(out: &mut Vec<u8>, pairs: &[u8], depth: u32) {
+    out.push(b'{');
+    for pair in json::parts(pairs) {
+        write_key(out, member(pair, "key").filter(|key| key[0] == b'"').unwrap_or(b"\"\""));
+        write_value(out, member(pair, "value").unwrap_or(b"null"), depth + 1);
+    }
+    out.push(b'}');
+}
+
+/// A value comes wrapped in an object whose one key names its type.
+fn write_value(out: &mut Vec<u8>, wrapped: &[u8], depth: u32) {
+    let Some((kind, value)) = json::members(wrapped).next().filter(|_| depth < MAX_DEPTH) else {
+        return out.extend_from_slice(wrapped);
+    };
+    let values = member(value, "values").unwrap_or_default();
+    match &*kind {
+        b"kvlistValue" | b"kvlist_value" => write_pairs(out, values, depth),
+        b"arrayValue" | b"array_value" => {
+            out.push(b'[');
+            for (index, element) in json::parts(values).enumerate() {
+                out.extend((index > 0).then_some(b','));
+                write_value(out, element, depth + 1);
+            }
+            out.push(b']');
+        }
+        kind if kind.ends_with(b"alue") => out.extend_from_slice(value),
+        _ => out.extend_from_slice(wrapped),
+    }
+}

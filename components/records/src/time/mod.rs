@@ -1,0 +1,166 @@
+//! When a record happened.
+
+mod dates;
+mod format;
+mod keys;
+mod leads;
+mod spelling;
+mod zones;
+
+pub(crate) use dates::{month, settle_order};
+pub(crate) use format::TimeFormat;
+pub(crate) use keys::{Rank, time_column};
+pub(crate) use leads::{Lead, is_level};
+use logbale_task_io::DateOrder;
+use serde::{Deserialize, Serialize};
+
+use self::dates::Day;
+use crate::Record;
+use crate::fields::{json_after_prefix, opens_with_pair, without_priority};
+
+/// In microseconds, as all times here are.
+const SECOND: i64 = 1_000_000;
+const DAY: i64 = 86_400 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EventTime {
+    /// Since 1970. If the spelling has no offset, this takes it for UTC.
+    pub micros: i64,
+    pub has_offset: bool,
+}
+
+/// The time that a record gives for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stamp {
+    Clear(EventTime),
+    /// Its zone has a name with several meanings. It has no offset.
+    UnclearZone(EventTime),
+    UnclearOrder,
+}
+
+/// Why a record's time is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    NoTime,
+    Zone,
+    Order,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Zone {
+    Unstated,
+    Offset(i64),
+    Unclear,
+}
+
+/// A time as it is written, before its object has had a say in the order of its date.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Written {
+    day: Day,
+    clock: i64,
+    zone: Zone,
+}
+
+impl Written {
+    fn since_1970(micros: i64) -> Self {
+        Self { day: Day::Known(0), clock: micros, zone: Zone::Offset(0) }
+    }
+
+    pub(crate) fn is_on_day_of(&self, other: &Self) -> bool {
+        self.day == other.day
+    }
+
+    pub(crate) fn is_unordered(&self) -> bool {
+        matches!(self.day, Day::Unordered(_))
+    }
+
+    #[inline]
+    fn stamp(self, order: Option<DateOrder>, modified: i64) -> Stamp {
+        let Some(day) = self.day.midnight(order, modified) else { return Stamp::UnclearOrder };
+        let floating = EventTime { micros: day + self.clock, has_offset: false };
+        match self.zone {
+            Zone::Unstated => Stamp::Clear(floating),
+            Zone::Offset(offset) => Stamp::Clear(EventTime { micros: floating.micros - offset, has_offset: true }),
+            Zone::Unclear => Stamp::UnclearZone(floating),
+        }
+    }
+}
+
+impl Record<'_> {
+    /// `None` means that it gives none, and so continues the event before it.
+    #[inline]
+    pub fn time(&self) -> Option<Stamp> {
+        self.written_time().map(|written| self.stamp(written))
+    }
+
+    /// The time that one of its values is, if it is one. A number is one only if it has the size of one.
+    pub fn time_in(&self, value: &[u8]) -> Option<Stamp> {
+        let written = keys::of_text(value, false, self.context).or_else(|| spelling::bare_date(value));
+        written.map(|written| self.stamp(written))
+    }
+
+    #[inline]
+    fn stamp(&self, written: Written) -> Stamp {
+        written.stamp(self.style.date_order.or(self.context.rules.date_order), self.context.modified_micros())
+    }
+
+    #[inline]
+    pub(crate) fn written_time(&self) -> Option<Written> {
+        match self.context.timestamp_keys().find_map(|key| keys::at_key(self, key)) {
+            // A dataset can have logs of many kinds, so one without its key is read as usual. A job's key is for all of its JSON.
+            None if self.is_json && self.context.timestamp_key.is_none() => {
+                keys::best(self, self.style.best_rank).map(|(_, written)| written)
+            }
+            None if !self.is_json => self.time_of_line(),
+            found => found,
+        }
+    }
+
+    #[inline]
+    fn time_of_line(&self) -> Option<Written> {
+        let (rules, modified) = (&self.context.rules, self.context.modified_micros());
+        let by_fields = || keys::best(self, self.style.best_rank).map(|(_, written)| written);
+        if self.style.table.is_some() {
+            return by_fields().or_else(|| keys::at_key(self, self.style.time_column.as_ref()?.as_bytes()));
+        }
+        if let Some(written) =
+            rules.time_format.as_ref().and_then(|format| format.in_line(self.text, modified, &self.style.leads))
+        {
+            return Some(written);
+        }
+        let line = without_priority(self.text);
+        leads::opening_time(line, modified).or_else(|| {
+            let prefix = &line[..json_after_prefix(line).unwrap_or(line.len())];
+            let has_named_time = self.style.has_time_field || opens_with_pair(line) || prefix == [0x1e];
+            has_named_time.then(by_fields).flatten().or_else(|| leads::later_time(prefix, modified, &self.style.leads))
+        })
+    }
+}
+
+/// What a block's records say of time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Times {
+    /// The earliest and the latest, as [`EventTime::micros`].
+    pub range: Option<(i64, i64)>,
+    /// Some time has no offset.
+    pub floating: bool,
+    /// Some record's time is unknown, or was not looked for.
+    pub unknown: bool,
+    /// The first record has no time of its own, and takes one from the block before.
+    pub inherits: bool,
+}
+
+impl Times {
+    /// Widens these to cover `later`.
+    #[inline]
+    pub fn include(&mut self, later: Self) {
+        self.range = match (self.range, later.range) {
+            (Some((first, last)), Some((later_first, later_last))) => {
+                Some((first.min(later_first), last.max(later_last)))
+            }
+            (one, other) => one.or(other),
+        };
+        self.floating |= later.floating;
+        self.unknown |= later.unknown;
+    }
+}
