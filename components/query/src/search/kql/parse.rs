@@ -235,7 +235,7 @@ impl Parser<'_> {
     /// A bare word goes on through those that follow it, up to one that could be meant as something else.
     fn phrase(&mut self, mut first: Word) -> Result<Word> {
         while self.is_bare(&first) {
-            let end = self.at;
+            let end = self.text[..self.at].trim_end().len();
             let is_sign = self.rest().chars().next().is_none_or(|next| ends_word(next) || "&|!=+".contains(next));
             let is_negation =
                 self.rest().strip_prefix('-').is_some_and(|rest| rest.starts_with(|next: char| !next.is_whitespace()));
