@@ -85,13 +85,13 @@ fn text_is_found_inside_containers_and_what_cannot_be_read_is_named() {
 fn an_object_of_many_blocks_is_read_by_its_start_in_each_of_them() {
     let row = |index: u32| {
         format!(
-            "{},2026-01-{:02} 00:00:00,{}\n",
+            "\"{}\",{},2026-01-{:02} 00:00:00\n",
+            if index == 19_999 { "last\n" } else { "more\n" }.repeat(200),
             index,
-            1 + index / 1000,
-            if index == 19_999 { "last" } else { "more" }.repeat(250)
+            1 + index / 1000
         )
     };
-    let table = "n,at,note\n".to_owned() + &(0..20_000).map(row).collect::<String>();
+    let table = "note,n,at\n".to_owned() + &(0..20_000).map(row).collect::<String>();
     let files = [
         ("a.csv", table.clone().into_bytes()),
         ("b.zip", zip("b.csv", table.as_bytes())),
@@ -101,6 +101,7 @@ fn an_object_of_many_blocks_is_read_by_its_start_in_each_of_them() {
     for settings in ["--grace 1h", "--date-order dmy", "--date-order auto"] {
         cli.ok(&format!("datasets set {settings}"));
         assert_eq!(count(&cli, "note: last* AND n: 19999", ""), 3);
+        assert_eq!(count(&cli, "n >= 0", ""), 40_001);
         assert_eq!(count(&cli, "n >= 0", "--since 2026-01-20"), 2001);
     }
 }

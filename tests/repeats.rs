@@ -81,6 +81,15 @@ fn logs_that_start_alike_and_then_differ_both_count() {
 }
 
 #[test]
+fn a_newer_file_that_starts_as_an_older_one_did_hides_nothing() {
+    let runs = [
+        vec![("a.log.1", day(1, 1)), ("b.log-20260101", day(1, 1)), ("b.log-20260102", day(1, 1))],
+        vec![("a.log", day(1, 2)), ("b.log", day(1, 2))],
+    ];
+    assert_eq!(errors(&after(&runs), ""), 7);
+}
+
+#[test]
 fn an_array_whose_end_moves_counts_once() {
     let version = |count: usize| {
         vec![("PT1H.json", format!("{{\"records\": [\n{}\n]}}\n", vec![r#"{"level":"ERROR"}"#; count].join("\n,")))]

@@ -9,7 +9,7 @@ use crate::{Context, Flaw, Limits, Member, Records, Sink, Style, names, open};
 pub fn records_are_in_order(text: &[u8]) {
     for timestamp_key in [None, Some("a.t".into())] {
         let (context, mut last) = (Context { timestamp_key, ..Context::default() }, 0..0);
-        let read = Records::new(Style::of(text, &context), context.clone()).read(text, false, |record| {
+        let read = Records::new(Style::of(text, false, &context), context.clone()).read(text, false, |record| {
             assert!(record.range.start >= last.end || record.range == last);
             last = record.range.clone();
             record.time();
@@ -30,7 +30,7 @@ pub struct Opened {
 }
 
 impl Sink for Opened {
-    fn start(&mut self, member: &Member, _: &[u8]) {
+    fn start(&mut self, member: &Member, _: &[u8], _: bool) {
         self.texts.push((String::from_utf8_lossy(&member.suffix).into_owned(), Vec::new()));
     }
 

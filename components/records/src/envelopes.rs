@@ -1,11 +1,15 @@
 //! JSON objects that carry many events, with what they have in common. Each event is written out as an object of its own.
 
 use std::io;
+use std::rc::Rc;
 
 use crate::json::{self, member, skip_space};
 
 /// Deeper values of an attribute stay as OpenTelemetry spells them.
 const MAX_DEPTH: u32 = 32;
+
+/// An envelope is one record if its events, each with what they share, would be this many times as long as it is.
+const MAX_GROWTH: usize = 200;
 
 type Emit<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
 
@@ -56,6 +60,10 @@ fn write_key(out: &mut Vec<u8>, key: &[u8]) {
 
 fn cloud_watch(envelope: &[u8], emit: Emit<'_>) -> io::Result<bool> {
     let common: Vec<_> = spelled_members(envelope).filter(|(key, _)| *key != b"\"logEvents\"").collect();
+    let shared: usize = common.iter().map(|(key, value)| key.len() + value.len()).sum();
+    if shared * objects(envelope, &["logEvents"]).count() > MAX_GROWTH * envelope.len() {
+        return Ok(false);
+    }
     let mut out = Vec::new();
     for event in objects(envelope, &["logEvents"]) {
         out.clear();
@@ -70,27 +78,40 @@ fn cloud_watch(envelope: &[u8], emit: Emit<'_>) -> io::Result<bool> {
     Ok(!out.is_empty())
 }
 
+/// `,"name":{...}`, if `parent` has such an object.
+fn shared_object(parent: &[u8], name: &str) -> Vec<u8> {
+    let Some(object) = member(parent, name).filter(|object| object[0] == b'{') else { return Vec::new() };
+    let mut out = format!(",\"{name}\":{{").into_bytes();
+    write_members(&mut out, object);
+    out.push(b'}');
+    out
+}
+
 fn open_telemetry(envelope: &[u8], emit: Emit<'_>) -> io::Result<bool> {
-    let mut out = Vec::new();
+    let mut records = Vec::new();
     for resource in objects(envelope, &["resourceLogs", "resource_logs"]) {
+        let of_resource: Rc<[u8]> = shared_object(resource, "resource").into();
         for scope in objects(resource, &["scopeLogs", "scope_logs", "instrumentationLibraryLogs"]) {
-            let mut common = Vec::new();
-            for (parent, name) in [(resource, "resource"), (scope, "scope")] {
-                if let Some(object) = member(parent, name).filter(|object| object[0] == b'{') {
-                    common.extend_from_slice(format!(",\"{name}\":{{").as_bytes());
-                    write_members(&mut common, object);
-                    common.push(b'}');
-                }
-            }
-            for record in objects(scope, &["logRecords", "log_records"]) {
-                out.clear();
-                out.push(b'{');
-                write_members(&mut out, record);
-                out.extend_from_slice(&common[usize::from(out.len() == 1).min(common.len())..]);
-                out.push(b'}');
-                emit(&out)?;
-            }
+            let shared = [of_resource.clone(), shared_object(scope, "scope").into()];
+            records.push((shared, objects(scope, &["logRecords", "log_records"]).collect::<Vec<_>>()));
         }
+    }
+    let growth = records.iter().map(|([resource, scope], records)| (resource.len() + scope.len()) * records.len());
+    if growth.sum::<usize>() > MAX_GROWTH * envelope.len() {
+        return Ok(false);
+    }
+    let mut out = Vec::new();
+    for (shared, record) in
+        records.iter().flat_map(|(shared, records)| records.iter().map(move |record| (shared, record)))
+    {
+        out.clear();
+        out.push(b'{');
+        write_members(&mut out, record);
+        for object in shared.iter().filter(|object| !object.is_empty()) {
+            out.extend_from_slice(&object[usize::from(out.len() == 1)..]);
+        }
+        out.push(b'}');
+        emit(&out)?;
     }
     Ok(!out.is_empty())
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::json::{Unclosed, container_end, last_object, parts, skip_space, value_end};
+use crate::json::{Unclosed, container_end, last_object, member, parts, skip_space, value_end};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 /// Enough to hold `{"Records": [{` with any likely spacing.
@@ -120,7 +120,8 @@ impl Scanner {
             }
             Some(b'{' | b'[')
                 if !self.in_array
-                    && let Some(first) = first_element(text, start) =>
+                    && let Some(first) = first_element(text, start)
+                    && !Self::is_record_with_records(text, start, first) =>
             {
                 (self.in_array, self.after_json) = (true, true);
                 first
@@ -129,7 +130,7 @@ impl Scanner {
                 return self.object(text, start);
             }
             Some(b'[' | b'"' | b'-' | b'0'..=b'9' | b'n' | b't' | b'f') if self.in_array => {
-                match value_end(text, start, |line_end| start >= self.unclosed_until && continues(text, line_end)) {
+                match self.end_of_value(text, start) {
                     Ok(end) => end,
                     Err(unclosed) => return self.give_up(unclosed),
                 }
@@ -140,9 +141,27 @@ impl Scanner {
         Json::Passed
     }
 
+    /// One that starts where another was left open may not go past its own line.
+    #[inline]
+    fn end_of_value(&self, text: &[u8], start: usize) -> Result<usize, Unclosed> {
+        match (start < self.unclosed_until).then(|| line_end(text, start)).flatten() {
+            Some(end) => value_end(&text[..=end], start, |_| false).map_err(|_| Unclosed::Malformed(end)),
+            None => value_end(text, start, |line_end| continues(text, line_end)),
+        }
+    }
+
+    /// Whether the object at `start` is a program's own record that happens to open with the key `records`.
+    /// It has other keys then, and the `first` element is no event.
+    fn is_record_with_records(text: &[u8], start: usize, first: usize) -> bool {
+        let line = &text[..text.len().min(start + LOOKAHEAD)];
+        let object = |at| container_end(line, at, |_| false).map_or(&[][..], |end| &line[at..end]);
+        parts(object(start)).next() == Some(b"\"records\"")
+            && parts(object(start)).nth(2).is_some()
+            && member(object(first), "time").is_none()
+    }
+
     fn object(&mut self, text: &[u8], start: usize) -> Json {
-        let may_span = start >= self.unclosed_until;
-        match container_end(text, start, |line_end| may_span && continues(text, line_end)) {
+        match self.end_of_value(text, start) {
             Ok(end) => {
                 (self.at, self.after_json) = (end, true);
                 Json::Record(start..end)

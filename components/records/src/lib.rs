@@ -13,6 +13,7 @@ pub mod names;
 mod opening;
 mod record;
 mod rules;
+mod streams;
 mod style;
 mod summary;
 #[cfg(test)]

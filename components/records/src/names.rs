@@ -29,8 +29,8 @@ pub fn uncompressed(key: &[u8]) -> &[u8] {
 pub struct Rotated {
     /// The key that it was written under.
     pub live: Vec<u8>,
-    /// Whether it is renamed at each rotation, as `app.log.1` is. A dated file keeps its name.
-    pub moves_on: bool,
+    /// Its number, if that rises at each rotation as in `app.log.1`. A dated file keeps its name.
+    pub number: Option<u32>,
 }
 
 pub fn rotated(key: &[u8]) -> Option<Rotated> {
@@ -47,10 +47,9 @@ pub fn rotated(key: &[u8]) -> Option<Rotated> {
     let found = ROTATED.captures(name)?;
     let (stem, extension) = (&found["stem"], found.name("extension").map_or(&[][..], |found| found.as_bytes()));
     let is_log = LOG_ENDINGS.iter().any(|ending| stem.ends_with(ending.as_bytes()));
-    Some(Rotated {
-        live: [directory, stem, extension].concat(),
-        moves_on: is_log && extension.is_empty() && found.name("number").is_some(),
-    })
+    let number = found.name("number").filter(|_| is_log && extension.is_empty());
+    let number = number.and_then(|number| str::from_utf8(&number.as_bytes()[1..]).ok()?.parse().ok());
+    Some(Rotated { live: [directory, stem, extension].concat(), number })
 }
 
 #[cfg(test)]
@@ -60,7 +59,8 @@ mod tests {
     #[test]
     fn rotation_is_told_from_other_numbers() {
         let live = |name: &str| {
-            rotated(name.as_bytes()).map(|found| (String::from_utf8_lossy(&found.live).into_owned(), found.moves_on))
+            rotated(name.as_bytes())
+                .map(|found| (String::from_utf8_lossy(&found.live).into_owned(), found.number.is_some()))
         };
         for name in ["d/app.log.1", "d/app.log.12.gz"] {
             assert_eq!(live(name), Some(("d/app.log".to_owned(), true)), "{name}");

@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::civil::Date;
-use liblzma::stream::Stream;
 
-use crate::container::{MAX_EXPANSION, MAX_WINDOW_BITS};
+use crate::container::MAX_EXPANSION;
+use crate::streams::{Budgeted, Streams, lzma, next_lz4, next_lzma, next_zlib};
 use crate::without_bom;
 use crate::wrapping::{SAMPLE_LEN, Wrapping};
 
@@ -15,6 +15,9 @@ const MAX_DEPTH: u32 = 8;
 /// Text is handed over in parts of this length.
 const CHUNK: usize = 1 << 20;
 const BUFFER: usize = 32 << 10;
+/// What may lie between two members of a tar file. The library holds a long name whole.
+const MAX_TAR_HEADER: u64 = 16 << 20;
+const MAX_PATH_LEN: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -54,8 +57,8 @@ pub struct Member {
 }
 
 pub trait Sink {
-    /// `text` is the first that [`read`](Self::read) will get.
-    fn start(&mut self, member: &Member, text: &[u8]);
+    /// `text` and `more` are the first that [`read`](Self::read) will get.
+    fn start(&mut self, member: &Member, text: &[u8], more: bool);
 
     /// Gives how much of the text it is done with. That is all of it unless `more` follows. The rest then comes again.
     fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize>;
@@ -121,7 +124,10 @@ impl Member {
         // Tools that make archives reproducible give their members a time in 1970 or 1980.
         let modified_ns =
             seconds.filter(|&seconds| seconds > 631_152_000).and_then(|seconds| seconds.checked_mul(1_000_000_000));
-        Self { suffix: [&self.suffix, &b"!"[..], path].concat(), modified_ns: modified_ns.unwrap_or(self.modified_ns) }
+        Self {
+            suffix: [&self.suffix, &b"!"[..], &path[..path.len().min(MAX_PATH_LEN)]].concat(),
+            modified_ns: modified_ns.unwrap_or(self.modified_ns),
+        }
     }
 }
 
@@ -163,13 +169,12 @@ impl Opener<'_> {
             Wrapping::Tar => return self.tar(&mut source, member, depth),
             Wrapping::Zip => return self.zip(&mut source, member, depth),
             Wrapping::Compressed(container) => container.decoder(source),
-            Wrapping::Zlib => Ok(Box::new(flate2::bufread::ZlibDecoder::new(source))),
-            Wrapping::Lz4 => Ok(Box::new(Frames(lz4_flex::frame::FrameDecoder::new(source)))),
+            Wrapping::Zlib => {
+                Ok(Box::new(Streams(flate2::bufread::ZlibDecoder::new(Box::new(source) as _), next_zlib)))
+            }
+            Wrapping::Lz4 => Ok(Box::new(Streams(lz4_flex::frame::FrameDecoder::new(source), next_lz4))),
             Wrapping::Utf16 => Ok(Box::new(DecodeReaderBytesBuilder::new().build(source))),
-            Wrapping::Lzma => match Stream::new_lzma_decoder(1 << MAX_WINDOW_BITS) {
-                Ok(stream) => Ok(Box::new(liblzma::bufread::XzDecoder::new_stream(source, stream))),
-                Err(error) => Err(error.into()),
-            },
+            Wrapping::Lzma => lzma(Box::new(source)).map(|decoder| Box::new(Streams(decoder, next_lzma)) as _),
         };
         match decoder {
             Ok(decoder) => self.open_layer(decoder, wrapping, member, depth),
@@ -187,7 +192,7 @@ impl Opener<'_> {
         let mut text = Vec::new();
         let mut more = source.take(CHUNK as u64).read_to_end(&mut text)? == CHUNK;
         text.drain(..text.len() - without_bom(&text).len());
-        self.sink.start(member, &text);
+        self.sink.start(member, &text, more);
         loop {
             text.drain(..self.sink.read(&text, more)?);
             if !more {
@@ -204,18 +209,23 @@ impl Opener<'_> {
     }
 
     fn tar(&mut self, source: &mut dyn Read, member: &Member, depth: u32) -> io::Result<()> {
-        let mut archive = tar::Archive::new(source);
+        let budget = &Cell::new(MAX_TAR_HEADER);
+        let mut archive = tar::Archive::new(Budgeted { source, budget });
         // Tar files that were joined have zeros between them.
         archive.set_ignore_zeros(true);
         for entry in archive.entries()? {
             match entry {
-                Ok(entry) => {
+                Ok(mut entry) => {
+                    budget.set(u64::MAX);
                     let kind = entry.header().entry_type();
                     if kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse() {
                         let seconds = entry.header().mtime().ok().and_then(|seconds| seconds.try_into().ok());
                         let inner = member.inside(&entry.path_bytes(), seconds);
-                        self.open_layer(entry, Wrapping::Tar, &inner, depth)?;
+                        self.open_layer(&mut entry, Wrapping::Tar, &inner, depth)?;
                     }
+                    // An error here shows again at the next header.
+                    let _ = io::copy(&mut entry.take(self.meter.limits.always_unpacked), &mut io::sink());
+                    budget.set(MAX_TAR_HEADER);
                 }
                 Err(error) => return self.fail(member, Wrapping::Tar, error),
             }
@@ -229,18 +239,24 @@ impl Opener<'_> {
         if source.take(most as u64 + 1).read_to_end(&mut whole)? > most {
             return self.give_up(member, Flaw::TooLong(most >> 20));
         }
-        let (meter, mut rest) = (self.meter, whole.as_slice());
         let mut archive = match zip::ZipArchive::new(Cursor::new(&whole)) {
             Ok(archive) => archive,
             Err(error) => {
-                while !meter.is_over()
-                    && let Ok(Some(file)) = zip::read::read_zipfile_from_stream(&mut rest)
-                {
-                    self.zip_member(file, member, depth)?;
-                }
+                self.zip_from_start(&whole, member, depth)?;
                 return self.fail(member, Wrapping::Zip, error.into());
             }
         };
+        // Another zip file may stand before this one.
+        if let Some(before @ [_, ..]) = whole.get(..archive.offset() as usize) {
+            self.open(&mut &*before, member, depth + 1)?;
+        }
+        // Of members with one name, its directory gives only the last.
+        let directory = whole.get(archive.central_directory_start() as usize..).unwrap_or_default();
+        if memchr::memmem::find_iter(directory, b"PK\x01\x02").count() > archive.len() {
+            let cut = self.zip_from_start(whole.get(archive.offset() as usize..).unwrap_or_default(), member, depth)?;
+            return cut.map_or(Ok(()), |error| self.fail(member, Wrapping::Zip, error));
+        }
+        let meter = self.meter;
         for index in (0..archive.len()).take_while(|_| !meter.is_over()) {
             match archive.by_index(index) {
                 Ok(file) => self.zip_member(file, member, depth)?,
@@ -248,6 +264,17 @@ impl Opener<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Reads members as they come, with no directory. Gives why it stopped before the end, if it did.
+    fn zip_from_start(&mut self, mut rest: &[u8], member: &Member, depth: u32) -> io::Result<Option<io::Error>> {
+        while !self.meter.is_over() {
+            match zip::read::read_zipfile_from_stream(&mut rest) {
+                Ok(Some(file)) => self.zip_member(file, member, depth)?,
+                ended => return Ok(ended.err().map(io::Error::from)),
+            }
+        }
+        Ok(None)
     }
 
     fn zip_member<R: Read>(&mut self, file: zip::read::ZipFile<'_, R>, archive: &Member, depth: u32) -> io::Result<()> {
@@ -259,20 +286,6 @@ impl Opener<'_> {
             () if file.is_dir() => Ok(()),
             () if !self.meter.allows(file.compressed_size(), file.size()) => self.give_up(&member, Flaw::TooLarge),
             () => self.open_layer(file, Wrapping::Zip, &member, depth),
-        }
-    }
-}
-
-/// Reads on past the end of each lz4 frame, where the decoder stops.
-struct Frames<R: BufRead>(lz4_flex::frame::FrameDecoder<R>);
-
-impl<R: BufRead> Read for Frames<R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let len = self.0.read(out)?;
-            if len > 0 || out.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
-                return Ok(len);
-            }
         }
     }
 }

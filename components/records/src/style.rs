@@ -28,6 +28,8 @@ pub struct Style {
     /// Whether the object must be [opened](crate::open). Then nothing else is known.
     pub is_wrapped: bool,
     pub(crate) table: Option<Table>,
+    /// Whether the cut lies inside a quoted cell of the table.
+    pub is_in_cell: bool,
     /// For a table with no column of a known name.
     pub(crate) time_column: Option<String>,
     pub(crate) leads: Vec<Lead>,
@@ -46,8 +48,8 @@ fn sample(text: &[u8], style: &Style, context: &Context, mut visit: impl FnMut(&
 }
 
 impl Style {
-    /// That of an object whose text starts with `text`.
-    pub fn of(text: &[u8], context: &Context) -> Self {
+    /// That of an object whose text is `text`, and perhaps `more`.
+    pub fn of(text: &[u8], more: bool, context: &Context) -> Self {
         let (head, modified) = (&text[..text.len().min(HEAD_LEN)], context.modified_micros());
         let mut style = Self { table: Table::of_header_row(head).filter(|_| !context.unstructured), ..Self::default() };
         let (mut lines, mut ranks, mut column, mut has_time_field) = (Vec::new(), Vec::new(), None, false);
@@ -70,12 +72,12 @@ impl Style {
             (Lead::learn(&lines, modified), column, has_time_field);
         style.best_rank = ranks.into_iter().flatten().min().unwrap_or_default();
         let is_spark = lines.iter().any(|line| line.get(2) == Some(&b'/') && SPARK.is_match(line));
-        style.date_order = style.date_order(text, context, is_spark.then_some(DateOrder::Ymd));
+        style.date_order = style.date_order(text, more, context, is_spark.then_some(DateOrder::Ymd));
         style
     }
 
     /// Only an object whose first time has a date in doubt is read any further.
-    fn date_order(&self, text: &[u8], context: &Context, usual: Option<DateOrder>) -> Option<DateOrder> {
+    fn date_order(&self, text: &[u8], more: bool, context: &Context, usual: Option<DateOrder>) -> Option<DateOrder> {
         let (mut times, mut count) = (Vec::new(), 0);
         sample(text, self, context, |record| {
             count += 1;
@@ -92,7 +94,8 @@ impl Style {
                 }
             }
         });
-        (!times.is_empty()).then(|| settle_order(&times, context.modified_micros(), context.rules.date_order, usual))?
+        (!times.is_empty())
+            .then(|| settle_order(&times, context.modified_micros(), more, context.rules.date_order, usual))?
     }
 
     /// That of an object at a cut between two blocks, in which it has the parts `before` and `after`.
@@ -104,7 +107,7 @@ impl Style {
             if is_wrapped(start) {
                 Self { is_wrapped: true, ..Self::default() }
             } else {
-                Self::of(without_bom(start), context)
+                Self::of(without_bom(start), true, context)
             }
         });
         let opens_with_directive = earlier.is_none() && without_bom(before).starts_with(b"#") && !context.unstructured;
@@ -114,6 +117,7 @@ impl Style {
             let mut lines = starts.filter_map(|start| before[start..].split(|&byte| byte == b'\n').next());
             style.table = lines.find_map(Table::of_directive).or(style.table);
         }
+        style.is_in_cell = style.table.as_ref().is_some_and(|table| table.ends_in_cell(before, style.is_in_cell));
         style
     }
 }

@@ -60,9 +60,9 @@ impl Gatherer<'_> {
 }
 
 impl Sink for Gatherer<'_> {
-    fn start(&mut self, member: &Member, text: &[u8]) {
+    fn start(&mut self, member: &Member, text: &[u8], more: bool) {
         let context = self.context.at(member.modified_ns);
-        self.begin(Style::of(text, &context), context, false);
+        self.begin(Style::of(text, more, &context), context, false);
     }
 
     fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize> {
@@ -94,8 +94,10 @@ impl Summary {
     /// That of a block of `parts`. `styles` are those at its start and its end, where an object runs through them.
     /// It `is_joined` if it may start inside a record.
     pub fn of(parts: &[Part<'_>], styles: [Option<&Style>; 2], is_joined: bool, context: &Context) -> Self {
-        let times =
-            Times { unknown: is_joined && !styles[0].is_some_and(|style| style.is_wrapped), ..Times::default() };
+        let times = Times {
+            unknown: styles[0].is_some_and(|style| !style.is_wrapped && (is_joined || style.is_in_cell)),
+            ..Times::default()
+        };
         let mut gatherer =
             Gatherer { times, context, records: Records::default(), is_first: true, is_continued: false };
         let mut holds = Holds::Nothing;
@@ -118,7 +120,7 @@ impl Summary {
                     let context = context.at(modified_ns);
                     holds = holds.max(Holds::Text);
                     gatherer.begin(
-                        style.cloned().unwrap_or_else(|| Style::of(text, &context)),
+                        style.cloned().unwrap_or_else(|| Style::of(text, false, &context)),
                         context,
                         earlier.is_some(),
                     );

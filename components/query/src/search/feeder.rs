@@ -42,7 +42,16 @@ impl Target {
 
     fn start<'a>(&self, ordinal: usize, member: &Member, text: &'a [u8]) -> ObjectStart<'a> {
         let (origin, context) = (self.origin(ordinal, &member.suffix), self.context.at(member.modified_ns));
-        ObjectStart { origin, place: (self.id, ordinal), context, style: None, text, lines_before: 0, resumed: false }
+        ObjectStart {
+            origin,
+            place: (self.id, ordinal),
+            context,
+            style: None,
+            text,
+            more: false,
+            lines_before: 0,
+            resumed: false,
+        }
     }
 }
 
@@ -150,7 +159,8 @@ impl<R: Reader> Feeder<R> {
             carried.extend_from_slice(text);
             text = &carried;
         }
-        let more = entry.content.end > range.end && self.demands.is_joined(&target.archive, index + 1);
+        let more =
+            entry.content.end > range.end && self.demands.is_joined(&target.archive, &target.summaries, index + 1);
         let done = self.scanned.reader.read(Text { bytes: text, more, history })?;
         if text.len() - done > self.held_bytes {
             self.fail(Error::TooLong { object: manifest.location_of(entry), limit: self.held_bytes });
@@ -213,8 +223,8 @@ struct Members<'a, R> {
 }
 
 impl<R: Reader> Sink for Members<'_, R> {
-    fn start(&mut self, member: &Member, text: &[u8]) {
-        self.scanned.reader.start(self.target.start(self.ordinal, member, text));
+    fn start(&mut self, member: &Member, text: &[u8], more: bool) {
+        self.scanned.reader.start(ObjectStart { more, ..self.target.start(self.ordinal, member, text) });
     }
 
     fn read(&mut self, bytes: &[u8], more: bool) -> io::Result<usize> {

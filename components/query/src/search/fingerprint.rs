@@ -18,6 +18,7 @@ use crate::{Query, Result};
 const LONGEST_HEAD: u64 = 4096;
 /// The signs that close an array of records lie within so many last bytes.
 const TAIL_LEN: usize = 64;
+const ENVELOPE: &[u8] = br#"{"records":["#;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -45,7 +46,8 @@ pub struct Digest {
     beginnings: BTreeMap<u64, Option<Hash>>,
     /// The last bytes, which are not hashed yet.
     tail: Vec<u8>,
-    first_sign: Option<u8>,
+    /// Its first few bytes that are no spaces.
+    opening: Vec<u8>,
     is_in_part: bool,
 }
 
@@ -65,7 +67,8 @@ impl Digest {
     }
 
     fn add(&mut self, text: &[u8]) {
-        self.first_sign = self.first_sign.or(text.trim_ascii_start().first().copied());
+        let signs = text.iter().filter(|byte| !byte.is_ascii_whitespace());
+        self.opening.extend(signs.take(ENVELOPE.len() - self.opening.len()));
         let (body, tail) = text.split_at(text.len().saturating_sub(TAIL_LEN));
         let ready: Vec<_> = self.tail.drain(..self.tail.len().saturating_sub(TAIL_LEN - tail.len())).collect();
         self.hash(&ready);
@@ -75,9 +78,11 @@ impl Digest {
 
     fn finish(&mut self) -> Fingerprint {
         let tail = std::mem::take(&mut self.tail);
-        let array = match self.first_sign {
-            Some(b'[') => Some(tail.trim_ascii_end()),
-            Some(b'{') => tail.trim_ascii_end().strip_suffix(b"}").map(<[u8]>::trim_ascii_end),
+        let array = match &self.opening[..] {
+            [b'[', ..] => Some(tail.trim_ascii_end()),
+            opening if opening.eq_ignore_ascii_case(ENVELOPE) => {
+                tail.trim_ascii_end().strip_suffix(b"}").map(<[u8]>::trim_ascii_end)
+            }
             _ => None,
         };
         let body = array

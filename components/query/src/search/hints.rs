@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use logbale_codec::BlockFilter;
-use logbale_records::Records;
+use logbale_records::{EventTime, Records, Times};
 use logbale_task_io::{DatasetName, Key};
 
 use super::fields::Paths;
@@ -123,9 +123,12 @@ impl Query {
         if !window.is_bounded() {
             return Ok(None);
         }
-        let range =
-            self.catalog.dataset(dataset).await?.times.range.filter(|&(first, last)| !window.meets(first, last));
-        let shown = |micros: i64| Timestamp::from_second(micros.div_euclid(1_000_000)).unwrap_or_default();
+        let times = Times { unknown: false, ..self.catalog.dataset(dataset).await?.times };
+        let range = times.range.filter(|_| !window.may_take(&times));
+        let shown = |micros: i64| {
+            let micros = window.in_utc(EventTime { micros, has_offset: !times.floating });
+            Timestamp::from_second(micros.div_euclid(1_000_000)).unwrap_or_default()
+        };
         Ok(range.map(|(first, last)| {
             format!("the window lies outside the dataset's events, which run from {} to {}", shown(first), shown(last))
         }))

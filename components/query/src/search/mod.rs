@@ -74,6 +74,7 @@ pub struct ObjectStart<'a> {
     /// Its style, if that is on record. Otherwise the text that comes first shows it.
     style: Option<&'a Style>,
     text: &'a [u8],
+    more: bool,
     lines_before: u64,
     /// Whether the reader's last text came from earlier in the same object.
     resumed: bool,
@@ -81,7 +82,10 @@ pub struct ObjectStart<'a> {
 
 impl ObjectStart<'_> {
     fn records(&self) -> Records {
-        Records::new(self.style.cloned().unwrap_or_else(|| Style::of(self.text, &self.context)), self.context.clone())
+        Records::new(
+            self.style.cloned().unwrap_or_else(|| Style::of(self.text, self.more, &self.context)),
+            self.context.clone(),
+        )
     }
 }
 

@@ -8,9 +8,10 @@ use crate::reader::{OpenArchive, OpenBlocks};
 
 impl Demands {
     /// Whether the block `index` cannot be read apart from the one before it.
-    pub(super) fn is_joined(&self, archive: &OpenBlocks, index: usize) -> bool {
+    pub(super) fn is_joined(&self, archive: &OpenBlocks, summaries: &[Summary], index: usize) -> bool {
         let least = if self.records { Start::MidRecord } else { Start::MidLine };
-        archive.outline.blocks.get(index).is_some_and(|block| block.start >= least)
+        let is_in_cell = || self.records && summaries[index].style.as_ref().is_some_and(|style| style.is_in_cell);
+        archive.outline.blocks.get(index).is_some_and(|block| block.start >= least || is_in_cell())
     }
 
     /// Which of the `candidates` to fetch, each with whether its dictionaries may rule it out.
@@ -30,13 +31,13 @@ impl Demands {
             })
             .collect();
         for index in (1..in_window.len()).rev() {
-            in_window[index - 1] |= in_window[index] && self.is_joined(archive, index);
+            in_window[index - 1] |= in_window[index] && self.is_joined(archive, summaries, index);
         }
         let may_filter = |index: usize| {
             summaries[index].holds == Holds::Text
                 && !self.prefilter.is_nothing()
-                && !self.is_joined(archive, index)
-                && !self.is_joined(archive, index + 1)
+                && !self.is_joined(archive, summaries, index)
+                && !self.is_joined(archive, summaries, index + 1)
         };
         candidates
             .into_iter()

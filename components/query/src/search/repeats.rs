@@ -19,34 +19,45 @@ use crate::{Query, Result, Scope};
 const MAX_TRIES: usize = 8;
 const MAX_LOOKED_AT: usize = 1024;
 
+/// How far rotation has taken a file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Live,
+    Numbered(u32),
+    /// It keeps this name.
+    Dated,
+}
+
 /// One version under one of a log's names.
 struct Version {
     object: ArchivedObject,
-    /// Whether its name is the one that the log is written under, and if not, whether rotation moves it on.
-    is_live: bool,
-    moves_on: bool,
+    stage: Stage,
 }
 
 impl Version {
     /// With the key that its log is written under.
     fn of(object: ArchivedObject) -> (Key, Self) {
-        let (live, is_live, moves_on) = match rotated(&object.meta.key) {
-            Some(rotated) => (rotated.live, false, rotated.moves_on),
-            None => (uncompressed(&object.meta.key).to_vec(), true, false),
+        let (live, stage) = match rotated(&object.meta.key) {
+            Some(rotated) => (rotated.live, rotated.number.map_or(Stage::Dated, Stage::Numbered)),
+            None => (uncompressed(&object.meta.key).to_vec(), Stage::Live),
         };
-        (Key(live), Self { object, is_live, moves_on })
+        (Key(live), Self { object, stage })
     }
 
     fn age(&self) -> (i64, ObjectId) {
         (self.object.meta.modified_ns, self.object.id)
     }
 
-    /// Whether their names allow that they are one file at two times.
-    fn is_related_to(&self, other: &Self) -> bool {
-        self.is_live
-            || other.is_live
-            || (self.moves_on && other.moves_on)
-            || uncompressed(&self.object.meta.key) == uncompressed(&other.object.meta.key)
+    /// Whether `other` may be the same file at a later time, by their names.
+    fn may_become(&self, other: &Self) -> bool {
+        let (key, other_key) = (&self.object.meta.key, &other.object.meta.key);
+        match (self.stage, other.stage) {
+            // A file that starts again under the same name may start as it did before.
+            _ if key == other_key => other.age() > self.age(),
+            (Stage::Live, _) => true,
+            (Stage::Numbered(number), Stage::Numbered(later)) => number <= later,
+            _ => uncompressed(key) == uncompressed(other_key),
+        }
     }
 }
 
@@ -65,7 +76,7 @@ struct Suspect<'a> {
 
 fn suspects_in<'a>(log: &'a [Version], prints: &'a HashMap<ObjectId, Fingerprint>) -> Vec<Suspect<'a>> {
     let mut log: Vec<_> = log.iter().filter_map(|version| Some((version, prints.get(&version.object.id)?))).collect();
-    log.sort_by_key(|(version, print)| (print.body_len, print.len, version.age()));
+    log.sort_by_key(|(version, print)| (print.body_len, print.len, version.stage, version.age()));
     let mut by_head: HashMap<_, Vec<usize>> =
         log.iter().filter_map(|(_, print)| Some((print.head()?, Vec::new()))).collect();
     for (index, (_, print)) in log.iter().enumerate() {
@@ -77,11 +88,7 @@ fn suspects_in<'a>(log: &'a [Version], prints: &'a HashMap<ObjectId, Fingerprint
         let alike = &by_head[&print.head()?];
         let larger =
             alike[alike.partition_point(|&other| other <= index)..].iter().take(MAX_LOOKED_AT).map(|&other| log[other]);
-        // A file that starts again under the same name may start as it did before.
-        let may_repeat = |(other, _): &(&Version, _)| {
-            version.is_related_to(other)
-                && (other.object.meta.key != version.object.meta.key || other.age() > version.age())
-        };
+        let may_repeat = |(other, _): &(&Version, _)| version.may_become(other);
         let mut others: Vec<_> =
             larger.filter(may_repeat).take(MAX_TRIES).map(|(other, print)| (&other.object, print)).collect();
         others.reverse();
@@ -121,8 +128,7 @@ impl Query {
                     self.catalog.versions_of(&scope.dataset, &store, &lacking).await?.into_iter().filter(is_searched)
                 {
                     let log = whole.get_mut(&object.meta.key);
-                    log.into_iter()
-                        .for_each(|log| log.push(Version { object: object.clone(), is_live: true, moves_on: false }));
+                    log.into_iter().for_each(|log| log.push(Version { object: object.clone(), stage: Stage::Live }));
                 }
                 self.find_repeats(whole.into_values().map(without_loners).collect(), rules, &mut repeated).await?;
             }
@@ -211,12 +217,11 @@ impl Query {
 fn without_loners(mut log: Vec<Version>) -> Vec<Version> {
     let mut names = HashMap::<_, usize>::new();
     log.iter().for_each(|version| *names.entry(uncompressed(&version.object.meta.key).to_vec()).or_default() += 1);
-    let (has_live, moving) = (
-        log.len() > 1 && log.iter().any(|version| version.is_live),
-        log.iter().filter(|version| version.moves_on).count(),
-    );
+    let has_live = log.len() > 1 && log.iter().any(|version| version.stage == Stage::Live);
+    let is_numbered = |version: &Version| matches!(version.stage, Stage::Numbered(_));
+    let numbered = log.iter().filter(|version| is_numbered(version)).count();
     log.retain(|version| {
-        has_live || (version.moves_on && moving > 1) || names[uncompressed(&version.object.meta.key)] > 1
+        has_live || (is_numbered(version) && numbered > 1) || names[uncompressed(&version.object.meta.key)] > 1
     });
     log
 }

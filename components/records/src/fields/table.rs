@@ -75,6 +75,16 @@ fn has_quoted_cell(row: &[u8], delimiter: u8) -> bool {
     memchr::memchr_iter(b'"', row).any(|at| at == 0 || row[at - 1] == delimiter)
 }
 
+fn has_odd_quotes(line: &[u8]) -> bool {
+    memchr::memchr_iter(b'"', line).count() % 2 == 1
+}
+
+/// Whether the cells are the two halves of a line whose time has a comma before its milliseconds.
+fn is_split_time([clock, rest]: &[String; 2]) -> bool {
+    matches!(clock.as_bytes(), [.., b':', _, _])
+        && matches!(rest.as_bytes(), [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b' ' | b']', ..])
+}
+
 fn is_name(name: &str) -> bool {
     name.len() <= MAX_NAME_LEN
         && name.starts_with(|first: char| first.is_alphabetic() || "_@#".contains(first))
@@ -121,12 +131,14 @@ impl Table {
                 at = row_end + 1;
             }
             let count = rows.len();
-            rows.retain(|row| row.len() == table.names.len());
+            rows.retain(|row| row.len() == table.names.len() && !row.array_windows().any(is_split_time));
             let is_numeric = |column: usize| {
                 rows.iter().filter(|row| row[column].starts_with(|first: char| first.is_ascii_digit())).count() * 2
                     > rows.len()
             };
-            if !is_flow_log && !(0..table.names.len()).any(is_numeric) {
+            let is_prose = memchr::memmem::find(first, &[delimiter, b' ']).is_some()
+                && table.names.iter().any(|name| name.contains(' '));
+            if !is_flow_log && (is_prose || !(0..table.names.len()).any(is_numeric)) {
                 table.header = Header::DoubtfulRow;
             }
             (is_flow_log || rows.len() * 2 > count).then_some(table)
@@ -150,17 +162,31 @@ impl Table {
         }
     }
 
+    /// Whether a quoted cell goes on after `line`, which starts a row.
+    fn opens_cell(&self, line: &[u8]) -> bool {
+        !self.is_by_directive() && has_odd_quotes(line) && has_quoted_cell(line, self.delimiter)
+    }
+
+    /// Whether a quoted cell goes on after `text`, given whether it `starts_in_cell`.
+    pub fn ends_in_cell(&self, text: &[u8], starts_in_cell: bool) -> bool {
+        let lines =
+            memchr::memchr_iter(b'\n', text).scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]));
+        lines.fold(
+            starts_in_cell,
+            |is_in_cell, line| if is_in_cell { !has_odd_quotes(line) } else { self.opens_cell(line) },
+        )
+    }
+
     /// Where the row ends that starts at `start`, since quotes can carry it past the end of its first line.
     /// `None` means that `text` ends first.
     pub fn row_end(&self, text: &[u8], start: usize, line_end: usize, cells: &Cells) -> Option<usize> {
-        let (is_odd, line) = (|part: &[u8]| memchr::memchr_iter(b'"', part).count() % 2 == 1, &text[start..line_end]);
-        if self.is_by_directive() || !is_odd(line) || !has_quoted_cell(line, self.delimiter) {
+        if !self.opens_cell(&text[start..line_end]) {
             return Some(line_end);
         }
         let mut end = line_end;
         while end - start < MAX_ROW_LEN {
             let next = memchr::memchr(b'\n', text.get(end + 1..)?).map_or(text.len(), |len| end + 1 + len);
-            if is_odd(&text[std::mem::replace(&mut end, next)..next]) {
+            if has_odd_quotes(&text[std::mem::replace(&mut end, next)..next]) {
                 let is_one_row = cells.all(&text[start..end], self.delimiter).len() == self.names.len();
                 return Some(if is_one_row { end } else { line_end });
             }

@@ -43,6 +43,7 @@ fn a_record_that_was_cut_is_text_and_the_one_glued_to_it_is_whole() {
         }
     }
     assert_eq!(records(r#"{"id":1,"inner":{"a":2}"#), [r#"text:{"id":1,"inner":{"a":2}"#]);
+    assert_eq!(records(&"{\"a\":[\0\0".repeat(300_000)).len(), 300_000);
     assert_eq!(records("half a li\0\0\0{}"), ["text:half a li", "{}"]);
 }
 
@@ -59,6 +60,7 @@ fn an_envelope_gives_each_event_with_what_they_share() {
         records(telemetry),
         [format!("{{{resource}}}"), format!(r#"{{"body":"hi","attributes":{{"n":"7","l":[true,{{}}]}},{resource}}}"#)]
     );
+    assert_eq!(records(r#"{"records":[{"id":1}],"level":"ERROR"}"#), [r#"{"records":[{"id":1}],"level":"ERROR"}"#]);
     assert_eq!(records(r#"{"owner":"me","logEvents":7}"#), [r#"{"owner":"me","logEvents":7}"#]);
 }
 
@@ -69,6 +71,7 @@ fn a_header_is_no_record_unless_it_may_be_a_row() {
         ["text:1,\"two\r\nlines\"", "text:2,5\" disk", "text:3,x"]
     );
     assert_eq!(records("#Version: 1.0\n#Fields: a b\n1 2\n#close\n"), ["text:1 2"]);
+    assert_eq!(records("Starting up,please wait\n2026-01-02 03:04:05,123 INFO up\n").len(), 2);
     assert_eq!(records("# a comment\nalice,login\n").len(), 2);
     assert_eq!(records("alice,login\nbob,logout\n").len(), 2);
 }

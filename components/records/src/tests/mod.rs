@@ -31,6 +31,6 @@ fn each<T>(text: &str, context: &Context, mut describe: impl FnMut(&Record<'_>) 
         found.push(describe(record));
         Ok(())
     };
-    Records::new(Style::of(text, context), context.clone()).read(text, false, visit).unwrap();
+    Records::new(Style::of(text, false, context), context.clone()).read(text, false, visit).unwrap();
     found
 }

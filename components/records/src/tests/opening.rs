@@ -87,6 +87,19 @@ fn a_cut_container_gives_a_beginning_and_says_so() {
 }
 
 #[test]
+fn containers_that_were_joined_are_all_read() {
+    for (_, content) in wrappings(TEXT) {
+        let opened = opens(&content.repeat(2));
+        assert_eq!(
+            opened.texts.iter().map(|(_, text)| text.len()).sum::<usize>(),
+            2 * TEXT.len(),
+            "{content:?} {:?}",
+            opened.flaws
+        );
+    }
+}
+
+#[test]
 fn any_damage_ends_without_a_panic() {
     for (_, mut content) in wrappings(TEXT) {
         for at in 0..content.len().min(600) {

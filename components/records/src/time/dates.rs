@@ -106,10 +106,11 @@ impl Day {
 }
 
 /// The order of the dates among an object's `times`, if they, a `setting` or the object's own time settle it.
-/// Else it is the `usual` one for such logs.
+/// Else it is the `usual` one for such logs. If `more` times follow, these need not be near to the object's own.
 pub fn settle_order(
     times: &[Written],
     modified: i64,
+    more: bool,
     setting: Option<DateOrder>,
     usual: Option<DateOrder>,
 ) -> Option<DateOrder> {
@@ -123,7 +124,7 @@ pub fn settle_order(
     prefer(&mut orders, |&(order, latest)| setting.is_none_or(|setting| order == setting || is_usual(order, latest)));
     prefer(&mut orders, |&(_, latest)| latest <= modified + LEEWAY);
     prefer(&mut orders, |&(_, latest)| latest >= YEAR_2010);
-    prefer(&mut orders, |&(_, latest)| latest >= modified - NEAR);
+    prefer(&mut orders, |&(_, latest)| more || latest >= modified - NEAR);
     prefer(&mut orders, |&(order, latest)| is_usual(order, latest));
     orders.pop().filter(|_| orders.is_empty()).map(|(order, _)| order)
 }

@@ -122,6 +122,8 @@ pub(super) fn at_key(record: &Record<'_>, path: &[u8]) -> Option<Written> {
 /// The time under the surest key. It looks no further than the first whose rank is `enough`.
 #[inline]
 pub(super) fn best(record: &Record<'_>, enough: Rank) -> Option<(Rank, Written)> {
+    // A later record may be another program's, with the surest key of all.
+    let enough = if memchr::memchr(b'@', record.text).is_some() { Rank::BEST } else { enough };
     let (mut best, mut date, mut clock, mut zone) = (None::<(Rank, Written)>, Vec::new(), Vec::new(), Vec::new());
     let _ = record.fields(&mut |key, field| {
         let found = match (rank(key), field) {

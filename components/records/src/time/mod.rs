@@ -121,7 +121,10 @@ impl Record<'_> {
         let (rules, modified) = (&self.context.rules, self.context.modified_micros());
         let by_fields = || keys::best(self, self.style.best_rank).map(|(_, written)| written);
         if self.style.table.is_some() {
-            return by_fields().or_else(|| keys::at_key(self, self.style.time_column.as_ref()?.as_bytes()));
+            let in_column = || keys::at_key(self, self.style.time_column.as_ref()?.as_bytes());
+            return by_fields()
+                .or_else(in_column)
+                .or_else(|| leads::opening_time(self.text, modified).filter(|_| self.style.time_column.is_none()));
         }
         if let Some(written) =
             rules.time_format.as_ref().and_then(|format| format.in_line(self.text, modified, &self.style.leads))

@@ -20,6 +20,8 @@ pub struct Subject<'a> {
     pub too_deep: Cell<bool>,
     /// Why a time that was compared is unknown. Such a time passes, as it does a window.
     pub doubt: Cell<Option<Doubt>>,
+    /// Under `NOT`, such a time fails, so that the record is given all the same.
+    is_negated: Cell<bool>,
     has_met_array: Cell<bool>,
 }
 
@@ -105,14 +107,26 @@ impl FieldPath {
 
 impl<'a> Subject<'a> {
     pub fn new(record: &'a Record<'a>, window: &'a Window) -> Self {
-        Self { record, window, too_deep: Cell::new(false), doubt: Cell::new(None), has_met_array: Cell::new(false) }
+        Self {
+            record,
+            window,
+            too_deep: Cell::new(false),
+            doubt: Cell::new(None),
+            is_negated: Cell::new(false),
+            has_met_array: Cell::new(false),
+        }
     }
 
     pub(super) fn satisfies(&self, expression: &Expression, inside: Inside<'_>) -> bool {
         match expression {
             Expression::All(parts) => parts.iter().all(|part| self.satisfies(part, inside)),
             Expression::Any(parts) => parts.iter().any(|part| self.satisfies(part, inside)),
-            Expression::Not(inner) => !self.satisfies(inner, inside),
+            Expression::Not(inner) => {
+                self.is_negated.update(|is_negated| !is_negated);
+                let holds = self.satisfies(inner, inside);
+                self.is_negated.update(|is_negated| !is_negated);
+                !holds
+            }
             Expression::Field(path, test) => self.any_at(path, inside, &mut |value| self.passes(value, test)),
             Expression::Within(path, inner) => {
                 let mut objects = Vec::new();
@@ -158,7 +172,7 @@ impl<'a> Subject<'a> {
                     value.text().and_then(|text| self.record.time_in(text)).map(|stamp| self.window.time_of(stamp));
                 self.doubt.set(self.doubt.get().or(time.and_then(Result::err)));
                 time.is_some_and(|time| {
-                    time.ok().is_none_or(|time| orders.contains(&time.cmp(&self.window.in_utc(*bound))))
+                    time.map_or(!self.is_negated.get(), |time| orders.contains(&time.cmp(&self.window.in_utc(*bound))))
                 })
             }
         }
