@@ -117,6 +117,7 @@ fn fields_of_text_are_searched_as_those_of_json_are() {
         ("<1<N>>1 2026-01-02THH:00:00Z web app - - - x", "severity: (error or 4) AND severity <= 4 AND NOT err"),
         (r#"2026-01-02THH:00:00Z stdout F {"http":{"status":50<N>}}"#, "http.status > 500 AND message: *stdout*"),
         (r#"{"log":"{\"status\":50<N>}\n","time":"2026-01-02THH:00:00Z"}"#, "log.status > 500"),
+        (r#"{"log":"level=info took=<N>\n","time":"2026-01-02THH:00:00Z"}"#, "log.took >= 1"),
         (r#"{"PRIORITY":"<N>","@t":"2026-01-02THH:00:00Z"}"#, "PRIORITY >= 1"),
     ] {
         let cli = archived("", [("a", hourly(line) + &"\n".repeat(70_000))]);
@@ -132,6 +133,7 @@ fn queries_mean_what_they_do_in_kibana() {
         ("msg: disk  full AND (disk  full)", 3),
         ("msg.keyword: disk* AND _exists_: ip", 3),
         ("ip: 10.0.0.0/15", 2),
+        ("@timestamp: 2026-01-02 AND NOT @timestamp: \"2026-01-02T13:00:00+01:00\"", 2),
         ("net: 10.0.0.0/8 AND NOT ip: \"2001:db8::/32\"", 3),
         ("items: {a: 1 AND b: 1}", 0),
         ("items: {a:>=1 AND NOT b: 1}", 2),
@@ -144,6 +146,7 @@ fn queries_mean_what_they_do_in_kibana() {
         .exited(1)
         .said("no record has the key mgs")
         .said("the key b; the nearest is items.b");
+    with_last(&cli, "search", "msg: Disk").exited(1).said("try msg: \"*Disk*\"");
     with_last(&cli, "search", "msg > 5").exited(1).said("no record has a number under the key msg");
     assert_eq!(with_last(&cli, "search", "msg: other").exited(1).stderr, "");
     cli.run("grep disk --until 2020-01-01").exited(1).said("run from 2026-01-02T11:00:00Z to 2026-01-02T13:00:00Z");

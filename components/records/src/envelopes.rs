@@ -11,6 +11,17 @@ const MAX_DEPTH: u32 = 32;
 /// An envelope is one record if its events, each with what they share, would be this many times as long as it is.
 const MAX_GROWTH: usize = 200;
 
+/// How each kind's first key starts, the key of its array of events, and a key that its first event must have.
+const CARRIERS: [(&[&str], &str, Option<&str>); 6] = [
+    // CloudWatch Logs, AWS Config, Microsoft Graph, and what AWS's command line prints of logs and of CloudTrail.
+    (&["messageType\"", "owner\"", "logGroup", "logStream", "logEvents\"", "subscriptionFilters\""], "logEvents", None),
+    (&["fileVersion\""], "configurationItems", None),
+    (&["@odata.context\""], "value", None),
+    (&["events\""], "events", Some("ingestionTime")),
+    (&["Events\""], "Events", Some("EventId")),
+    (&["version\""], "Records", None),
+];
+
 type Emit<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
 
 /// Gives each event to `emit`, if `object` is an envelope, and says whether it had any.
@@ -18,22 +29,13 @@ type Emit<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
 pub fn unpack(object: &[u8], emit: Emit<'_>) -> io::Result<bool> {
     // Going through every record's keys would slow every search, and an envelope opens with one of its own.
     let first = &object[skip_space(object, 1)..];
-    let opens_with = |keys: &[&str]| keys.iter().any(|key| first.starts_with(key.as_bytes()));
-    match first.get(1) {
-        Some(b'r') if opens_with(&["\"resourceLogs\"", "\"resource_logs\""]) => open_telemetry(object, emit),
-        Some(b'm' | b'o' | b'l' | b's')
-            if opens_with(&[
-                "\"messageType\"",
-                "\"owner\"",
-                "\"logGroup",
-                "\"logStream",
-                "\"logEvents\"",
-                "\"subscriptionFilters\"",
-            ]) =>
-        {
-            cloud_watch(object, emit)
-        }
-        _ => Ok(false),
+    let opens_with = |key: &str| first.get(1..).is_some_and(|first| first.starts_with(key.as_bytes()));
+    if opens_with("resourceLogs\"") || opens_with("resource_logs\"") {
+        return open_telemetry(object, emit);
+    }
+    match CARRIERS.iter().find(|(first_keys, ..)| first_keys.iter().any(|key| opens_with(key))) {
+        Some(&(_, array, mark)) => carrier(object, array, mark, emit),
+        None => Ok(false),
     }
 }
 
@@ -58,14 +60,19 @@ fn write_key(out: &mut Vec<u8>, key: &[u8]) {
     out.push(b':');
 }
 
-fn cloud_watch(envelope: &[u8], emit: Emit<'_>) -> io::Result<bool> {
-    let common: Vec<_> = spelled_members(envelope).filter(|(key, _)| *key != b"\"logEvents\"").collect();
+fn carrier(envelope: &[u8], array: &str, mark: Option<&str>, emit: Emit<'_>) -> io::Result<bool> {
+    if !objects(envelope, &[array]).next().is_some_and(|first| mark.is_none_or(|mark| member(first, mark).is_some())) {
+        return Ok(false);
+    }
+    let common: Vec<_> = spelled_members(envelope)
+        .filter(|(key, _)| json::string(key).is_none_or(|key| *key != *array.as_bytes()))
+        .collect();
     let shared: usize = common.iter().map(|(key, value)| key.len() + value.len()).sum();
-    if shared * objects(envelope, &["logEvents"]).count() > MAX_GROWTH * envelope.len() {
+    if shared * objects(envelope, &[array]).count() > MAX_GROWTH * envelope.len() {
         return Ok(false);
     }
     let mut out = Vec::new();
-    for event in objects(envelope, &["logEvents"]) {
+    for event in objects(envelope, &[array]) {
         out.clear();
         out.push(b'{');
         for (key, value) in spelled_members(event).chain(common.iter().copied()) {

@@ -13,8 +13,10 @@ const LOG_ENDINGS: [&str; 18] = [
 
 /// A mark of rotation at the end of a name, or before its extension: a date, a number, or both.
 static ROTATED: LazyLock<Regex> = LazyLock::new(|| {
-    let date = r"[-._](?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[-_.T]?\d(?:[-\d_.:]{0,18}\d)?)?";
-    let mark = format!(r"{date}|-\d{{10}}|(?<number>\.\d{{1,4}})|\.old");
+    let date = r"[-._]_?(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[-_.T]?\d(?:[-\d_.:]{0,18}\d)?)?";
+    let mark = format!(
+        r"{date}|[-.]\d{{10}}|_\d\d\.\d\d\.\d\d_[\d.]{{8}}|\.[\d:]{{8}}-[\d:]{{8}}|(?<number>\.\d{{1,4}})|\.old"
+    );
     Regex::new(&format!(r"(?s-u)\A(?<stem>.*?[^-._\d]\d*)(?:{mark})(?<extension>\.[a-z]{{3,6}})?\z"))
         .expect("the pattern is valid")
 });
@@ -71,6 +73,9 @@ mod tests {
             "app.log-2026010203",
             "app.log-20260102-1767323045",
             "app.log.old",
+            "app.log.1767323045",
+            "app__2026-01-02_03-04-05.log",
+            "app.03:00:00-04:00:00.log.gz",
             "app.1.log",
             "app-2026-01-02.0.log.gz",
             "app-2026-01-02T03-04-05.678.log",

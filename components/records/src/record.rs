@@ -16,6 +16,8 @@ pub struct Record<'a> {
     /// As it was logged, but that an event has what its envelope says of it.
     pub text: &'a [u8],
     pub is_json: bool,
+    /// Whether it is JSON after spaces.
+    pub(crate) is_indented: bool,
     pub(crate) style: &'a Style,
     pub(crate) context: &'a Context,
     pub(crate) cells: &'a Cells,
@@ -66,7 +68,11 @@ impl Records {
                 }
             }
             let (style, context, cells) = (&self.style, &self.context, &self.cells);
-            let mut give = |text: &[u8]| visit(&Record { range: range.clone(), text, is_json, style, context, cells });
+            let is_indented =
+                is_json && text[..range.start].last().is_some_and(|before| matches!(before, b' ' | b'\t'));
+            let mut give = |text: &[u8]| {
+                visit(&Record { range: range.clone(), text, is_json, is_indented, style, context, cells })
+            };
             if !(is_json && envelopes::unpack(&text[range.clone()], &mut give)?) {
                 give(&text[range.clone()])?;
             }

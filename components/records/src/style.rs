@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::{Table, json_after_prefix, without_priority};
-use crate::time::{Lead, Rank, settle_order, time_column};
+use crate::time::{Anchor, Lead, Rank, settle_order, time_column};
 use crate::{Context, Record, Records, is_wrapped, without_bom};
 
 /// The first records are so many lines, or so many JSON objects or rows, in this many bytes.
@@ -38,6 +38,7 @@ pub struct Style {
     /// That of the surest key for a time that its first records have.
     pub(crate) best_rank: Rank,
     pub(crate) date_order: Option<DateOrder>,
+    pub(crate) anchor: Option<Anchor>,
 }
 
 /// Shows `visit` the records of `text` until it says that it has seen enough.
@@ -73,7 +74,12 @@ impl Style {
         style.best_rank = ranks.into_iter().flatten().min().unwrap_or_default();
         let is_spark = lines.iter().any(|line| line.get(2) == Some(&b'/') && SPARK.is_match(line));
         style.date_order = style.date_order(text, more, context, is_spark.then_some(DateOrder::Ymd));
-        style
+        let (mut anchor, mut count) = (None, 0);
+        sample(head, &style, context, |record| {
+            (anchor, count) = (record.anchor(), count + 1);
+            anchor.is_some() || count >= HEAD_OBJECTS
+        });
+        Self { anchor, ..style }
     }
 
     /// Only an object whose first time has a date in doubt is read any further.

@@ -280,6 +280,12 @@ pub async fn search(app: &App, args: args::Search) -> Result<ExitCode> {
     });
     let outcome = prepared.run(search::records(&prepared.query, &prepared.scope, &prepared.window, reader)).await?;
     tally.lock().print(&mut *prepared.out.lock(), outcome.matches)?;
+    if let (Some(key), Tally::ByKey(_, groups, _)) = (&args.count_by, &*tally.lock())
+        && groups.is_empty()
+        && outcome.matches > 0
+    {
+        tell(format_args!("note: no record that matched has the key {key}; `logbale datasets show` lists the keys"));
+    }
     if outcome.matches == 0 && !args.query.contains([':', '*', '<', '>']) {
         tell("note: a value must match whole; for a part of one, put * around it, or use `logbale grep`");
     }

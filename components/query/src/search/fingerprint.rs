@@ -28,6 +28,7 @@ pub struct Fingerprint {
     #[serde(with = "serde_bytes")]
     pub body_hash: [u8; 16],
     pub heads: Vec<u32>,
+    pub has_digit: bool,
 }
 
 impl Fingerprint {
@@ -48,6 +49,7 @@ pub struct Digest {
     tail: Vec<u8>,
     /// Its first few bytes that are no spaces.
     opening: Vec<u8>,
+    has_digit: bool,
     is_in_part: bool,
 }
 
@@ -67,6 +69,7 @@ impl Digest {
     }
 
     fn add(&mut self, text: &[u8]) {
+        self.has_digit = self.has_digit || text.iter().any(u8::is_ascii_digit);
         let signs = text.iter().filter(|byte| !byte.is_ascii_whitespace());
         self.opening.extend(signs.take(ENVELOPE.len() - self.opening.len()));
         let (body, tail) = text.split_at(text.len().saturating_sub(TAIL_LEN));
@@ -94,7 +97,13 @@ impl Digest {
         self.hash(&tail);
         let heads = (0..=LONGEST_HEAD.ilog2()).map_while(|power| self.beginning(1 << power));
         let heads = heads.map(|Hash([a, b, c, d, ..])| u32::from_le_bytes([a, b, c, d])).collect();
-        Fingerprint { len: self.len, body_len, body_hash: self.beginning(body_len).unwrap_or_default().0, heads }
+        Fingerprint {
+            len: self.len,
+            body_len,
+            body_hash: self.beginning(body_len).unwrap_or_default().0,
+            heads,
+            has_digit: self.has_digit,
+        }
     }
 
     /// The hash of its first `len` bytes, if that was asked for and it has so many.

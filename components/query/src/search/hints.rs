@@ -29,17 +29,28 @@ pub(super) struct Watch {
     /// What text holds that spells the key out.
     spelling: Prefilter,
     is_seen: AtomicBool,
+    /// The text that it must be, and whether it has been seen as a part of a value or in another letter case.
+    value: Option<String>,
+    is_near: AtomicBool,
 }
 
 /// Those of one search.
 pub struct Keys(pub(super) Vec<Arc<Watch>>);
 
 impl Watch {
-    pub fn new(key: String, path: FieldPath, comparand: Option<Comparand>) -> Self {
+    pub fn new(key: String, path: FieldPath, comparand: Option<Comparand>, value: Option<&str>) -> Self {
         let name = key.trim_end_matches(".keyword").rsplit('.').next().unwrap_or_default();
         let spellings = [format!("\"{name}\""), format!(".{name}\""), format!("{name}=")];
         let spelling = Prefilter::any(spellings.iter().map(|spelling| Prefilter::string(spelling.as_bytes())));
-        Self { key, path, comparand, spelling, is_seen: AtomicBool::new(false) }
+        Self {
+            key,
+            path,
+            comparand,
+            spelling,
+            is_seen: AtomicBool::new(false),
+            value: value.map(str::to_owned),
+            is_near: AtomicBool::new(false),
+        }
     }
 
     fn is_seen(&self) -> bool {
@@ -59,6 +70,17 @@ impl Watch {
 
     pub fn look_in(&self, subject: &Subject<'_>) {
         self.see_if(|| subject.has(&self.path, self.comparand));
+        if let Some(value) = &self.value
+            && subject.has_part(&self.path, &value.to_ascii_lowercase())
+            && !subject.values(&self.path).iter().any(|whole| whole == value.as_bytes())
+        {
+            self.is_near.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn hint_on_value(&self) -> Option<String> {
+        let (key, value) = (&self.key, self.value.as_ref().filter(|_| self.is_near.load(Ordering::Relaxed))?);
+        Some(format!("a value must match whole, and in its letter case; try {key}: \"*{value}*\", or ignore case"))
     }
 }
 
@@ -134,12 +156,12 @@ impl Query {
         }))
     }
 
-    /// A hint for each of `keys` that no record in `scope` seems to have.
+    /// A hint for each of `keys` that no record in `scope` seems to have, or else for each value that was nearly there.
     pub async fn hints_on_keys(&self, scope: &Scope, keys: Keys) -> Result<Vec<String>> {
         let unseen: Vec<_> =
             keys.0.iter().filter(|watch| !watch.is_seen()).map(|watch| (watch.clone(), false)).collect();
         if unseen.is_empty() {
-            return Ok(Vec::new());
+            return Ok(keys.0.iter().filter_map(|watch| watch.hint_on_value()).collect());
         }
         let probe = Probe { unseen, records: Records::default(), paths: Paths::default(), count: 0, bytes: 0 };
         let probe = Arc::new(parking_lot::Mutex::new(probe));

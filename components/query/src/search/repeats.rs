@@ -88,7 +88,11 @@ fn suspects_in<'a>(log: &'a [Version], prints: &'a HashMap<ObjectId, Fingerprint
         let alike = &by_head[&print.head()?];
         let larger =
             alike[alike.partition_point(|&other| other <= index)..].iter().take(MAX_LOOKED_AT).map(|&other| log[other]);
-        let may_repeat = |(other, _): &(&Version, _)| version.may_become(other);
+        let may_repeat = |(other, _): &(&Version, _)| {
+            // Text with no digit has no time, so files that stood side by side may each have had it.
+            let stood_beside = version.object.archive == other.object.archive && version.stage != other.stage;
+            version.may_become(other) && (print.has_digit || !stood_beside)
+        };
         let mut others: Vec<_> =
             larger.filter(may_repeat).take(MAX_TRIES).map(|(other, print)| (&other.object, print)).collect();
         others.reverse();

@@ -6,13 +6,19 @@ mod syslog;
 mod table;
 
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
 pub(crate) use pairs::opens_with_pair;
 pub use syslog::SEVERITIES;
 pub(crate) use syslog::without_priority;
 pub(crate) use table::{Cells, Table};
 
+use regex::bytes::Regex;
+
 use crate::{Record, json};
+
+/// A terminal's colours.
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is valid"));
 
 /// The field that has the whole line.
 pub const TEXT_KEY: &[u8] = b"message";
@@ -35,16 +41,27 @@ impl Record<'_> {
         if self.is_json {
             return members(self.text, visit);
         }
+        self.fields_of_text(self.text, self.style.table.as_ref(), visit)
+    }
+
+    /// The fields of a program's line that the record carries as the JSON string `value`, if `key` is one for that.
+    pub fn carried_fields(&self, key: &[u8], value: &[u8], visit: Visit<'_>) -> ControlFlow<()> {
+        let line = matches!(key, b"log" | b"message").then(|| json::string(value)).flatten();
+        line.map_or(ControlFlow::Continue(()), |line| self.fields_of_text(line.trim_ascii_end(), None, visit))
+    }
+
+    fn fields_of_text(&self, text: &[u8], table: Option<&Table>, visit: Visit<'_>) -> ControlFlow<()> {
         for pattern in &self.context.rules.patterns {
-            let Some(found) = pattern.captures(self.text) else { continue };
+            let Some(found) = pattern.captures(text) else { continue };
             for (name, group) in pattern.capture_names().zip(found.iter()).filter_map(|(name, group)| name.zip(group)) {
                 visit(name.as_bytes(), Field::Text(group.as_bytes()))?;
             }
         }
-        match &self.style.table {
+        match table {
             _ if self.context.unstructured => ControlFlow::Continue(()),
-            Some(table) => table.fields(self.text, self.cells, visit),
-            None => of_line(self.text, visit),
+            Some(table) => table.fields(text, self.cells, visit),
+            None if memchr::memchr(0x1b, text).is_some() => of_line(&COLOUR.replace_all(text, b""), visit),
+            None => of_line(text, visit),
         }
     }
 }
@@ -55,7 +72,9 @@ fn members(object: &[u8], visit: Visit<'_>) -> ControlFlow<()> {
 
 /// Where the JSON object starts that `line` has after a prefix. A cut record has no prefix.
 pub(crate) fn json_after_prefix(line: &[u8]) -> Option<usize> {
-    json::last_object(line).filter(|&at| at == 0 || !line.trim_ascii_start().starts_with(b"{\""))
+    // Monolog puts an empty list after it.
+    json::last_object(line.strip_suffix(b" []").unwrap_or(line))
+        .filter(|&at| at == 0 || !line.trim_ascii_start().starts_with(b"{\""))
 }
 
 fn of_line(line: &[u8], visit: Visit<'_>) -> ControlFlow<()> {
@@ -64,7 +83,15 @@ fn of_line(line: &[u8], visit: Visit<'_>) -> ControlFlow<()> {
         members(message[start..].trim_ascii_end(), visit)?;
         message = &message[..start];
     }
-    pairs::fields(layouts::fields(message, visit)?, visit)
+    let mut rest = layouts::fields(message, visit)?;
+    // An export puts a time before each line, and Docker Compose a name.
+    if rest.len() == message.len()
+        && let (first, after) = split_word(message)
+        && let Some(carried) = after.strip_prefix(b"| ").or(is_iso_time(first).then_some(after))
+    {
+        rest = layouts::fields(carried, visit)?;
+    }
+    pairs::fields(rest, visit)
 }
 
 /// The first word of `text`, and what follows the spaces after it.

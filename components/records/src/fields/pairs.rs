@@ -42,14 +42,22 @@ fn bare_len(text: &[u8], is_in_quotes: bool) -> usize {
     value.len() - value.iter().rev().take(4).take_while(is_stray).count()
 }
 
+/// In CEF and LEEF a value goes on, spaces and all, up to the next key.
+fn spaced_len(text: &[u8]) -> usize {
+    memchr::memchr2_iter(b' ', b'\t', text).find(|&at| opens_with_pair(&text[at + 1..])).unwrap_or(text.len())
+}
+
 pub fn fields(line: &[u8], visit: Visit<'_>) -> ControlFlow<()> {
+    let is_spaced = line.starts_with(b"CEF:")
+        || line.starts_with(b"LEEF:")
+        || matches!(line, [b'0'..=b'2', b'|', ..] | [b'1' | b'2', b'.', b'0', b'|', ..]);
     let (mut rest, mut is_in_quotes) = (line, false);
     while let Some(sign) = memchr::memchr(b'=', rest) {
         let (before, after) = (&rest[..sign], &rest[sign + 1..]);
         rest = after;
         let Some(key) = key_of(before).filter(|_| after.first() != Some(&b'=')) else { continue };
         let quoted = matches!(after.first(), Some(b'"' | b'\'')).then(|| quoted_len(after)).flatten();
-        let len = quoted.unwrap_or_else(|| bare_len(after, is_in_quotes));
+        let len = quoted.unwrap_or_else(|| if is_spaced { spaced_len(after) } else { bare_len(after, is_in_quotes) });
         let (value, unquoted) = (&after[..len], quoted.map(|len| &after[1..len - 1]));
         visit(key, Field::Text(json::string(value).as_deref().or(unquoted).unwrap_or(value)))?;
         // The audit log has a list of pairs inside single quotes.

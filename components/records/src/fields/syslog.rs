@@ -98,8 +98,12 @@ pub fn fields<'a>(line: &'a [u8], visit: Visit<'_>) -> ControlFlow<(), &'a [u8]>
 
 fn rfc_5424<'a>(mut rest: &'a [u8], visit: Visit<'_>) -> ControlFlow<(), &'a [u8]> {
     for key in ["hostname", "appname", "procid", "msgid"] {
-        let value;
-        (value, rest) = split_word(rest);
+        let (value, after) = split_word(rest);
+        // Some devices leave out the rest of the header.
+        if pairs::opens_with_pair(value) {
+            break;
+        }
+        rest = after;
         if !matches!(value, b"-" | b"") {
             visit(key.as_bytes(), Field::Text(value))?;
         }

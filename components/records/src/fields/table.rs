@@ -89,7 +89,7 @@ fn is_name(name: &str) -> bool {
     name.len() <= MAX_NAME_LEN
         && name.starts_with(|first: char| first.is_alphabetic() || "_@#".contains(first))
         && name.split(' ').count() <= 8
-        && name.chars().all(|sign| sign.is_alphanumeric() || " _-.()[]/@#%?$'&".contains(sign))
+        && name.chars().all(|sign| sign.is_alphanumeric() || !sign.is_ascii() || " _-.()[]/@#%?$'&".contains(sign))
 }
 
 impl Table {
@@ -104,6 +104,10 @@ impl Table {
 
     /// The table that `text` is, if its first line is a row of names and the next ones have as many cells.
     pub fn of_header_row(text: &[u8]) -> Option<Self> {
+        // Excel and PowerShell put a line of their own first.
+        let is_remark =
+            |line: &&[u8]| line.starts_with(b"sep=") || line.starts_with(b"# ") || line.starts_with(b"#TYPE ");
+        let text = &text[text.split_inclusive(|&byte| byte == b'\n').take_while(is_remark).map(<[u8]>::len).sum()..];
         // This turns nearly every log away at once.
         text.first().filter(|first| first.is_ascii_alphabetic() || !first.is_ascii() || b"\"_@,".contains(first))?;
         let end = memchr::memchr(b'\n', &text[..text.len().min(MAX_HEADER_LEN)])?;
@@ -115,9 +119,12 @@ impl Table {
             let names = cells.all(first, delimiter);
             let named = || names.iter().filter(|name| !name.is_empty());
             let is_flow_log = names.iter().filter(|name| FLOW_NAMES.contains(&name.as_str())).count() >= 2;
+            // A year can be a column's name. Any other number makes this a row.
+            let is_odd =
+                |name: &&String| !is_name(name) && !matches!(name.as_bytes(), [b'1' | b'2', b'9' | b'0', _, _]);
             let is_distinct = named().collect::<HashSet<_>>().len() * 4 >= named().count() * 3;
             if named().count() < 2
-                || !named().all(|name| is_name(name))
+                || named().any(|name| is_odd(&name))
                 || !is_distinct
                 || (delimiter == b' ' && !is_flow_log)
             {
@@ -131,9 +138,17 @@ impl Table {
                 at = row_end + 1;
             }
             let count = rows.len();
-            rows.retain(|row| row.len() == table.names.len() && !row.array_windows().any(is_split_time));
+            rows.retain(|row| table.fits(row) && !row.array_windows().any(is_split_time));
             let is_numeric = |column: usize| {
-                rows.iter().filter(|row| row[column].starts_with(|first: char| first.is_ascii_digit())).count() * 2
+                rows.iter()
+                    .filter(|row| {
+                        is_name(&table.names[column])
+                            && row
+                                .get(column)
+                                .is_some_and(|cell| cell.starts_with(|first: char| first.is_ascii_digit()))
+                    })
+                    .count()
+                    * 2
                     > rows.len()
             };
             let is_prose = memchr::memmem::find(first, &[delimiter, b' ']).is_some()
@@ -141,8 +156,16 @@ impl Table {
             if !is_flow_log && (is_prose || !(0..table.names.len()).any(is_numeric)) {
                 table.header = Header::DoubtfulRow;
             }
-            (is_flow_log || rows.len() * 2 > count).then_some(table)
+            let is_plain = table.header == Header::Row
+                || (table.names.iter().all(|name| is_name(name))
+                    && rows.iter().all(|row| row.len() == table.names.len()));
+            (is_flow_log || (is_plain && rows.len() * 2 > count)).then_some(table)
         })
+    }
+
+    /// Some programs leave out a row's last cells, or the last column's name.
+    fn fits(&self, row: &[String]) -> bool {
+        (self.names.len().div_ceil(2).max(2)..=self.names.len() + 1).contains(&row.len())
     }
 
     pub fn is_by_directive(&self) -> bool {
@@ -155,8 +178,10 @@ impl Table {
             Header::Directive => line.starts_with(b"#"),
             // Files that were joined repeat it.
             Header::Row => {
-                line.strip_prefix(b"\"").unwrap_or(line).starts_with(self.names[0].as_bytes())
-                    && cells.all(line.trim_ascii_end(), self.delimiter) == self.names
+                line.starts_with(b"sep=")
+                    || line.starts_with(b"#TYPE ")
+                    || line.strip_prefix(b"\"").unwrap_or(line).starts_with(self.names[0].as_bytes())
+                        && cells.all(line.trim_ascii_end(), self.delimiter) == self.names
             }
             Header::DoubtfulRow => false,
         }
@@ -187,7 +212,7 @@ impl Table {
         while end - start < MAX_ROW_LEN {
             let next = memchr::memchr(b'\n', text.get(end + 1..)?).map_or(text.len(), |len| end + 1 + len);
             if has_odd_quotes(&text[std::mem::replace(&mut end, next)..next]) {
-                let is_one_row = cells.all(&text[start..end], self.delimiter).len() == self.names.len();
+                let is_one_row = self.fits(&cells.all(&text[start..end], self.delimiter));
                 return Some(if is_one_row { end } else { line_end });
             }
         }

@@ -81,7 +81,9 @@ fn times_are_read_in_their_common_spellings() {
         "\x1b[32m2026-01-02 03:04:05\x1b[0m x",
         "date=2026-01-02 time=03:04:05 devname=fw",
         r#"{"date":"2026-01-02","time":"03:04:05"}"#,
-        r#"{"CreationTime":"2026-01-02T03:04:05"}"#,
+        "[I 260102 03:04:05 web:1]",
+        "2026:01:02-03:04:05 fw",
+        "expires,user,login_time\n2030-01-01 00:00:00,ann,2026-01-02 03:04:05",
         "id,born,when\n1500000000,1990-01-01 00:00:00,2026-01-02 03:04:05",
         "id,seen\n1500000000,2026-01-02 03:04:05",
     ] {
@@ -108,6 +110,11 @@ fn times_are_read_in_their_common_spellings() {
         r#"{"TimeGenerated":"2026-01-02T03:04:05Z"}"#,
         r#"{"instant":{"epochSecond":1767323045,"nanoOfSecond":5}}"#,
         r#"{"id":{"time":"2026-01-02T03:04:05Z"}}"#,
+        r#"{"CreationTime":"2026-01-02T03:04:05"}"#,
+        r#"{"time":1767323045000,"timestamp":"2020-01-01T00:00:00Z"}"#,
+        r#"{"schemaVersion":"2.0","updatedAt":"2026-01-02T03:04:05Z"}"#,
+        "<Event xmlns='x'><System><TimeCreated SystemTime='2026-01-02T03:04:05Z'/>",
+        "sep=;\nwho;Date (UTC)\nann;2026-01-02 03:04:05",
         r#"{"ts":1.767323045e+09}"#,
         r#"{"TimeCreated":"\/Date(1767323045000)\/"}"#,
     ] {
@@ -136,6 +143,8 @@ fn a_date_in_a_message_is_no_time_and_a_file_may_mix_formats() {
         for message in [
             "SELECT * FROM t WHERE at > '2019-01-01 00:00:00'",
             "java.io.IOException: expired on the day 2019-01-01 00:00:00",
+            r#"{"timestamp":"2019-01-01T00:00:00Z"}"#,
+            "2019-01-01T00:00:00Z,a dumped row",
             "\t2019-01-01 00:00:00",
             "'2019-01-01 00:00:00')",
         ] {
@@ -149,6 +158,7 @@ fn a_date_in_a_message_is_no_time_and_a_file_may_mix_formats() {
     let mixed = "2026-01-02T03:04:05Z a\nJan  2 03:04:05 b\n::1 - - [02/Jan/2026:03:04:05 +0000]\n{\"ts\":1767323045}\ndb: 2026-01-02 03:04:05 c";
     assert_eq!(times(mixed), [TIME, FLOATING, TIME, TIME, FLOATING]);
     assert_eq!(times("booting\nkernel 12.1 #0 built by root: Mon Mar  8 12:00:00 UTC 2021\nup"), ["none"; 3]);
+    assert_eq!(times("Build date: 2019-01-01 00:00:00\n03:04:05.678 INFO due 2019-01-01 00:00:00"), ["none"; 2]);
     let rails = "Started GET \"/\" for ::1 at 2026-01-02 03:04:05 +0000\nCompleted 200\n";
     assert_eq!(times(&rails.repeat(2)), [TIME, "none", TIME, "none"]);
 }

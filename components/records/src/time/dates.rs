@@ -156,7 +156,7 @@ fn other_date(text: &[u8], after: &[u8], modified: i64) -> Option<(Day, usize)> 
     let day = |word: &[u8]| short(if let [day @ .., b'a'..=b'z', b'd' | b'h' | b't'] = word { day } else { word });
     let year = |word: &[u8]| (word.len() == 4 && matches!(word[0], b'1' | b'2')).then(|| number(word))?;
     let signs = (&text[first_at + first.len()..second_at], &text[second_at + second.len()..third_at]);
-    let is_joined = matches!(signs, (b"/", b"/") | (b"-", b"-") | (b".", b"."));
+    let is_joined = matches!(signs, (b"/", b"/") | (b"-", b"-") | (b".", b".") | (b":", b":"));
     let known = |day: Option<i64>, start: usize| Some((Day::Known(day?), start));
     match (month(first), month(second), third) {
         // Jan 2, 2026
@@ -180,11 +180,13 @@ fn other_date(text: &[u8], after: &[u8], modified: i64) -> Option<(Day, usize)> 
         (.., &[b'I' | b'W' | b'E' | b'F', m0, m1, d0, d1]) => {
             known(midnight_without_year(number(&[m0, m1])?, number(&[d0, d1])?, modified), third_at)
         }
-        (.., [b'I' | b'W' | b'E' | b'F', digits @ ..]) => known(compact_date(digits), third_at),
+        (.., [b'I' | b'W' | b'E' | b'F', digits @ ..]) if digits.len() == 8 => known(compact_date(digits), third_at),
         _ if third.len() == 8 => known(compact_date(third), third_at),
-        // 260102, as MySQL had it
-        (.., &[y0, y1, m0, m1, d0, d1]) if third_at == 0 => {
-            known(midnight(full_year(number(&[y0, y1])?), number(&[m0, m1])?, number(&[d0, d1])?), 0)
+        // 260102, as MariaDB, Tornado and CockroachDB have it
+        (.., &[y0, y1, m0, m1, d0, d1] | &[b'I' | b'W' | b'E' | b'F', y0, y1, m0, m1, d0, d1])
+            if second.iter().all(u8::is_ascii_alphabetic) && third_at <= 8 =>
+        {
+            known(midnight(full_year(number(&[y0, y1])?), number(&[m0, m1])?, number(&[d0, d1])?), third_at)
         }
         // 2026-1-2, and the same with Chinese signs between
         _ if let Some(year) = year(first).filter(|_| is_joined || !signs.0.is_ascii()) => {
@@ -197,7 +199,7 @@ fn other_date(text: &[u8], after: &[u8], modified: i64) -> Option<(Day, usize)> 
         {
             known(midnight(year, short(second)?, short(first)?), first_at)
         }
-        _ if is_joined => {
+        _ if is_joined && signs.0 != b":" => {
             let numbers =
                 [short(first)?, short(second)?, year(third).or_else(|| short(third).filter(|_| third.len() == 2))?];
             ORDERS
@@ -205,9 +207,12 @@ fn other_date(text: &[u8], after: &[u8], modified: i64) -> Option<(Day, usize)> 
                 .any(|&order| in_order(numbers, order).is_some())
                 .then_some((Day::Unordered(numbers), first_at))
         }
-        // 01-02, as Android has it
-        _ if signs.1 == b"-" && second_at == 0 && second.len() == 2 => {
-            known(midnight_without_year(short(second)?, short(third)?, modified), 0)
+        // 01-02, as Android has it, and Snort's 01/02-
+        _ if (signs.1 == b"-" || (signs.1 == b"/" && after.starts_with(b"  [")))
+            && second.len() == 2
+            && (second_at == 0 || text[second_at - 1] == b'[') =>
+        {
+            known(midnight_without_year(short(second)?, short(third)?, modified), second_at)
         }
         _ => None,
     }

@@ -42,6 +42,7 @@ impl TimeFormat {
         Some(Written {
             day: Day::Known(day),
             clock,
+            spelling: 0,
             zone: offset.unwrap_or_else(|| zone(&text[len..], || Some(day + clock))),
         })
     }

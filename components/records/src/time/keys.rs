@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use serde::{Deserialize, Serialize};
 
-use super::{SECOND, Written, spelling};
+use super::{SECOND, Written, Zone, spelling};
 use crate::fields::Table;
 use crate::{Context, Field, Record, json};
 
@@ -19,11 +19,13 @@ impl Rank {
     const DATE: Self = Self(6);
 }
 
-/// A key's rank, and the path below it at which the time stands. Letter case, `_`, `-` and spaces make no difference.
+/// A key's rank, and the paths below it at which the time may stand. Letter case, `_`, `-` spaces and a remark in brackets make no difference.
 #[inline]
 fn rank(key: &[u8]) -> Option<(Rank, &'static str)> {
     let (mut name, mut len) = ([0; 32], 0);
-    for byte in key.iter().filter(|byte| !matches!(byte, b'_' | b'-' | b' ')) {
+    for byte in
+        key.iter().take_while(|byte| !matches!(byte, b'(' | b'[')).filter(|byte| !matches!(byte, b'_' | b'-' | b' '))
+    {
         *name.get_mut(len)? = byte.to_ascii_lowercase();
         len += 1;
     }
@@ -31,18 +33,28 @@ fn rank(key: &[u8]) -> Option<(Rank, &'static str)> {
         b"@timestamp" | b"@t" => (0, ""),
         b"eventtime" | b"eventtimestamp" | b"timegenerated" | b"timeunixnano" => (1, ""),
         b"realtimetimestamp" | b"requestreceivedtimestamp" | b"edgestarttimestamp" => (1, ""),
-        b"timestamp" | b"timemillis" | b"timestampms" | b"timeiso8601" | b"timelocal" | b"logtime" => (2, ""),
-        b"time" | b"ts" | b"t" | b"datetime" | b"asctime" | b"instant" | b"@time" => (3, ""),
+        b"timemillis" | b"timestampseconds" | b"isotimestamp" | b"timestampms" | b"timeiso8601" | b"timelocal"
+        | b"logtime" => (2, ""),
+        // Of these the first wins, since a logger writes its own before the program's.
+        b"timestamp" | b"time" | b"ts" | b"t" | b"datetime" | b"asctime" | b"instant" | b"@time" => (3, ""),
         // Route 53, Microsoft 365 and Entra, Okta, Cloudflare, OpenTelemetry, Windows, Traefik, API Gateway, osquery and others.
         b"querytimestamp" | b"creationtime" | b"activitydatetime" | b"createddatetime" | b"published" => (4, ""),
         b"eventtimestampms" | b"observedtimeunixnano" | b"observedtimestamp" | b"timecreated" | b"utctime" => (4, ""),
         b"startutc" | b"requesttimeepoch" | b"requesttime" | b"eventcreationtime" | b"unixtime" | b"timeutc" => (4, ""),
         b"timestamputc" | b"eventdate" | b"logdate" | b"occurredat" | b"loggedat" | b"epoch" | b"msec" => (4, ""),
+        b"configurationitemcapturetime" | b"sessionstarttime" | b"detectedtimestamp" | b"datecreate" => (4, ""),
         b"when" | b"timedt" | b"receivetime" | b"generatedtime" | b"rt" => (4, ""),
-        // Kubernetes, Google Workspace and Loguru.
-        b"metadata" => (5, "creationTimestamp"),
+        // Kubernetes, CrowdStrike, Google Workspace, Loguru, SES, CloudWatch's metrics, ModSecurity, and what Windows,
+        // Splunk and Elasticsearch export.
+        b"metadata" => (5, "creationTimestamp eventCreationTime"),
         b"id" => (5, "time"),
         b"record" => (5, "time.timestamp"),
+        b"mail" => (5, "timestamp"),
+        b"aws" => (5, "Timestamp"),
+        b"transaction" => (5, "time_stamp"),
+        b"event" => (5, "System.TimeCreated.#attributes.SystemTime"),
+        b"result" => (5, "_time"),
+        b"source" => (5, "@timestamp"),
         b"date" => (6, ""),
         b"lasttimestamp" | b"receivetimestamp" | b"eventreceivedtime" | b"starttime" | b"start" => (7, ""),
         _ => return None,
@@ -62,13 +74,28 @@ pub(super) fn of_text(text: &[u8], named: bool, context: &Context) -> Option<Wri
         _ if text.starts_with(b"1.") && (text.ends_with(b"e+09") || text.ends_with(b"E9")) => {
             Some(Written::since_1970((str::from_utf8(text).ok()?.parse::<f64>().ok()? * SECOND as f64).round() as i64))
         }
+        // Go writes this for a time that was never set.
+        _ if text.starts_with(b"0001-01-01") => None,
         _ => (spelling::find(text, modified)
             .next()
             .filter(|found| named || found.start <= 12)
             .map(|found| found.written))
         .or_else(|| spelling::compact(text))
-        .or_else(|| named.then(|| spelling::bare_date(text))?),
+        .or_else(|| named.then(|| spelling::bare_date(text))?)
+        .map(|written| Written { spelling: 0, ..written }),
     }
+}
+
+/// Some keys say that their times are in UTC, and Microsoft 365 says so of its `CreationTime`.
+#[inline]
+fn in_zone_of(key: &[u8], written: Written) -> Written {
+    let is_utc = || key == b"CreationTime" || key.windows(3).any(|word| word.eq_ignore_ascii_case(b"utc"));
+    if written.zone == Zone::Unstated && is_utc() { Written { zone: Zone::Offset(0), ..written } } else { written }
+}
+
+pub(super) fn of_windows_event(xml: &[u8], context: &Context) -> Option<Written> {
+    const BEFORE: &[u8] = b"<TimeCreated SystemTime=";
+    of_text(&xml[memchr::memmem::find(xml, BEFORE)? + BEFORE.len()..], false, context)
 }
 
 fn text_of(field: Field<'_>) -> Cow<'_, [u8]> {
@@ -87,6 +114,9 @@ fn of_field(field: Field<'_>, named: bool, context: &Context) -> Option<Written>
     let (key, inner) = members.next()?;
     match (&*key, inner) {
         (b"$date", [b'{', ..]) => of_value(json::member(inner, "$numberLong")?),
+        (b"date", _) if let Some(zone) = json::member(object, "timezone").and_then(json::string) => {
+            of_text(&[&json::string(inner)?[..], &zone].join(&b' '), named, context)
+        }
         (b"$date" | b"SystemTime" | b"@SystemTime", _) => of_value(inner),
         (b"epochSecond" | b"seconds" | b"secs_since_epoch", _) => {
             let seconds = of_value(inner)?;
@@ -100,7 +130,7 @@ fn of_field(field: Field<'_>, named: bool, context: &Context) -> Option<Written>
 /// The time at `path`, if that starts with `key`. A point in a path may stand between two keys, or inside one.
 fn below(key: &[u8], field: Field<'_>, path: &[u8], named: bool, context: &Context) -> Option<Written> {
     match (path.strip_prefix(key)?, field) {
-        ([], _) => of_field(field, named, context),
+        ([], _) => of_field(field, named, context).map(|written| in_zone_of(key, written)),
         ([b'.', rest @ ..], Field::Json(_)) => inside(&text_of(field), rest, named, context),
         _ => None,
     }
@@ -129,7 +159,7 @@ pub(super) fn best(record: &Record<'_>, enough: Rank) -> Option<(Rank, Written)>
         let found = match (rank(key), field) {
             (Some((rank, _)), _) if best.is_some_and(|(best, _)| best <= rank) => None,
             (Some((rank, "")), _) => {
-                let found = of_field(field, false, record.context);
+                let found = of_field(field, false, record.context).map(|written| in_zone_of(key, written));
                 match rank {
                     Rank::DATE if found.is_none() => date = text_of(field).into(),
                     Rank::TIME if found.is_none() => clock = text_of(field).into(),
@@ -137,8 +167,15 @@ pub(super) fn best(record: &Record<'_>, enough: Rank) -> Option<(Rank, Written)>
                 }
                 Some(rank).zip(found)
             }
-            (Some((rank, path)), Field::Json(object)) => {
-                Some(rank).zip(inside(object, path.as_bytes(), false, record.context))
+            (Some((rank, paths)), Field::Json(object @ [b'{', ..])) => {
+                Some(rank).zip(paths.split(' ').find_map(|path| inside(object, path.as_bytes(), false, record.context)))
+            }
+            // AWS's findings have no other time.
+            (None, _)
+                if key.eq_ignore_ascii_case(b"updatedAt")
+                    && record.text.get(2..15).is_some_and(|first| first.eq_ignore_ascii_case(b"schemaVersion")) =>
+            {
+                Some(Rank::DATE).zip(of_field(field, false, record.context)).filter(|_| best.is_none())
             }
             // The audit log has `msg=audit(1767323045.123:4)`.
             (None, Field::Text(text)) if let Some(count) = text.strip_prefix(b"audit(") => {
@@ -169,21 +206,20 @@ impl Record<'_> {
     }
 }
 
-/// The first column of `row` that has a date and a clock, or a count under a name that says it is a time.
+/// The column of `row` that is likeliest to have its event's time: one whose name says that it is a time, or else the first.
 pub fn time_column(row: &Record<'_>) -> Option<String> {
-    let mut found = None;
+    let mut columns = Vec::new();
     let _ = row.fields(&mut |key, field| {
         let (name, text) = (String::from_utf8_lossy(key), text_of(field));
         let lower = name.to_ascii_lowercase();
         let says_so =
             lower.contains("time") || lower.contains("date") || lower.ends_with("_at") || lower.ends_with("_ts");
-        if of_text(&text, false, row.context).is_none()
-            || (!says_so && matches!(spelling::since_1970(&text, true), Some((_, []))))
-        {
-            return Continue(());
+        let is_count = text.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+        let is_of_other_thing = ["expir", "birth", "born", "due", "valid"].iter().any(|word| lower.contains(word));
+        if of_text(&text, false, row.context).is_some() && (says_so || !is_count) && !is_of_other_thing {
+            columns.push((says_so, name.into_owned()));
         }
-        found = Some(name.into_owned());
-        Break(())
+        Continue(())
     });
-    found
+    columns.into_iter().min_by_key(|(says_so, _)| !says_so).map(|(_, name)| name)
 }

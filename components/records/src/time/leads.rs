@@ -94,7 +94,16 @@ impl Lead {
     /// The leads that an object's events have, by its first `lines`.
     pub(crate) fn learn(lines: &[&[u8]], modified: i64) -> Vec<Self> {
         let timed = lines.iter().enumerate().filter_map(|(index, line)| {
-            let found = spelling::find(line, modified).next()?;
+            // After a clock of its own, a date is part of the message.
+            let has_clock = |found: &Found| {
+                line[..found.start].array_windows().any(|signs| {
+                    matches!(
+                        signs,
+                        [b'0'..=b'9', b':', _, b'0'..=b'9', b':', _, b'0'..=b'9', b'.' | b',' | b' ' | b']']
+                    )
+                })
+            };
+            let found = spelling::find(line, modified).next().filter(|found| !has_clock(found))?;
             Some((
                 index,
                 Self::before(line, &found),
@@ -116,7 +125,10 @@ impl Lead {
                 !(is_it(before) || is_it(after)) || earlier.zip(later).is_none_or(is_next)
             });
             let is_an_events = match (index, has_bare || !leads.is_empty()) {
-                (0, _) => is_short || count > 1 || lines.len() == 1,
+                (0, _) => {
+                    count > 1
+                        || lines[1..].iter().all(|line| is_short && line.first().is_none_or(u8::is_ascii_whitespace))
+                }
                 (_, true) => is_in_line && is_short && !lead.is_indented && !lead.is_quoted,
                 (_, false) => count > 1 && (is_short || count * 2 >= lines.len()),
             };
@@ -138,7 +150,7 @@ pub(super) fn opening_time(line: &[u8], modified: i64) -> Option<Written> {
     }
     let colon = rest.iter().take(OPENING_LEN).position(|&byte| byte == b':');
     let found = colon.and_then(|colon| spelling::around_clock(rest, colon, modified)).filter(|found| found.start == 0);
-    found.map(|found| found.written).or_else(|| spelling::compact(rest))
+    found.map(|found| found.written).or_else(|| spelling::compact(rest).filter(|_| !rest[8].is_ascii_digit()))
 }
 
 /// The first time in `line` that has an event's lead.

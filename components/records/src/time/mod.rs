@@ -21,6 +21,9 @@ use crate::fields::{json_after_prefix, opens_with_pair, without_priority};
 /// In microseconds, as all times here are.
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
+/// A time that is spelt unlike an object's first is part of a message, if it is this much earlier than that, or this
+/// much later than both that and the object's own time.
+const FAR: i64 = 30 * DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EventTime {
@@ -59,11 +62,20 @@ pub(crate) struct Written {
     day: Day,
     clock: i64,
     zone: Zone,
+    /// Tells roughly alike spellings from others. It is 0 for the value of a field.
+    spelling: u8,
+}
+
+/// An object's first time, and how it is spelt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Anchor {
+    micros: i64,
+    spelling: u8,
 }
 
 impl Written {
     fn since_1970(micros: i64) -> Self {
-        Self { day: Day::Known(0), clock: micros, zone: Zone::Offset(0) }
+        Self { day: Day::Known(0), clock: micros, zone: Zone::Offset(0), spelling: 0 }
     }
 
     pub(crate) fn is_on_day_of(&self, other: &Self) -> bool {
@@ -90,7 +102,21 @@ impl Record<'_> {
     /// `None` means that it gives none, and so continues the event before it.
     #[inline]
     pub fn time(&self) -> Option<Stamp> {
-        self.written_time().map(|written| self.stamp(written))
+        let written = self.written_time()?;
+        let (stamp, modified) = (self.stamp(written), self.context.modified_micros());
+        let is_payload = |anchor: Anchor| {
+            let is_far =
+                |time: EventTime| !(anchor.micros - FAR..anchor.micros.max(modified) + FAR).contains(&time.micros);
+            anchor.spelling != written.spelling
+                && (self.is_indented || matches!(stamp, Stamp::Clear(time) if is_far(time)))
+        };
+        (!self.style.anchor.is_some_and(is_payload)).then_some(stamp)
+    }
+
+    pub(crate) fn anchor(&self) -> Option<Anchor> {
+        let written = self.written_time()?;
+        let Stamp::Clear(time) = self.stamp(written) else { return None };
+        Some(Anchor { micros: time.micros, spelling: written.spelling })
     }
 
     /// The time that one of its values is, if it is one. A number is one only if it has the size of one.
@@ -135,6 +161,9 @@ impl Record<'_> {
         leads::opening_time(line, modified).or_else(|| {
             let prefix = &line[..json_after_prefix(line).unwrap_or(line.len())];
             let has_named_time = self.style.has_time_field || opens_with_pair(line) || prefix == [0x1e];
+            if line.starts_with(b"<Event ") {
+                return keys::of_windows_event(line, self.context);
+            }
             has_named_time.then(by_fields).flatten().or_else(|| leads::later_time(prefix, modified, &self.style.leads))
         })
     }

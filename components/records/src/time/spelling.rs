@@ -73,7 +73,10 @@ pub(super) fn around_clock(text: &[u8], colon: usize, modified: i64) -> Option<F
     let date = date.strip_suffix(b" at").or_else(|| date.strip_suffix(b" -")).unwrap_or(date);
     let (day, start) = date_ending(date, after, modified)?;
     let zone = zone(after, || Some(day.midnight(None, modified)? + clock));
-    Some(Found { written: Written { day, clock, zone }, start })
+    Some(Found {
+        written: Written { day, clock, zone, spelling: before[before.len() - 1] | u8::from(start > 1) << 7 },
+        start,
+    })
 }
 
 #[inline]
@@ -83,19 +86,23 @@ fn clock(hour: i64, minute: i64, second: i64) -> Option<i64> {
 
 /// `20260102T030405Z` at the start of `text`.
 pub(super) fn compact(text: &[u8]) -> Option<Written> {
-    let (date, &[b'T' | b'-' | b'_', h0, h1, m0, m1, s0, s1, ref rest @ ..]) = text.split_at_checked(8)? else {
+    let (date, time) = text.split_at_checked(8)?;
+    let (&[b'T' | b'-' | b'_', h0, h1, m0, m1, s0, s1, ref rest @ ..] | &[h0, h1, m0, m1, s0, s1, ref rest @ ..]) =
+        time
+    else {
         return None;
     };
     let (day, clock) = (compact_date(date)?, clock(number(&[h0, h1])?, number(&[m0, m1])?, number(&[s0, s1])?)?);
     let (millionths, len) = rest.strip_prefix(b".").map(fraction).map_or((0, 0), |(part, len)| (part, len + 1));
-    let written = Written { day: Day::Known(day), clock: clock + millionths, zone: zone(&rest[len..], || None) };
+    let written =
+        Written { day: Day::Known(day), clock: clock + millionths, zone: zone(&rest[len..], || None), spelling: 1 };
     rest.first().is_none_or(|next| !next.is_ascii_digit()).then_some(written)
 }
 
 /// A date with no clock, which is all of `text`.
 pub(super) fn bare_date(text: &[u8]) -> Option<Written> {
     let (day, 0) = date_ending(text, b"", 0).filter(|_| text.len() >= 8)? else { return None };
-    Some(Written { day, clock: 0, zone: Zone::Unstated })
+    Some(Written { day, clock: 0, zone: Zone::Unstated, spelling: 0 })
 }
 
 /// A count since 1970 at the start of `text`, and what follows it. Its size tells seconds from

@@ -37,7 +37,11 @@ fn minutes_of(name: &[u8]) -> Option<i64> {
 /// The zone that `text` opens with. A name such as `Europe/Paris` needs the `local` time that it is of.
 #[inline]
 pub(super) fn zone(text: &[u8], local: impl Fn() -> Option<i64>) -> Zone {
-    let text = text.strip_prefix(b" ").unwrap_or(text);
+    let text = text
+        .strip_prefix(b" (")
+        .filter(|inside| inside.first().is_some_and(u8::is_ascii_uppercase))
+        .or(text.strip_prefix(b" "))
+        .unwrap_or(text);
     let (name, rest) = text.split_at(text.iter().take(5).take_while(|byte| byte.is_ascii_uppercase()).count());
     let offset = match (name, rest) {
         (b"", _) => offset(rest),
@@ -46,6 +50,8 @@ pub(super) fn zone(text: &[u8], local: impl Fn() -> Option<i64>) -> Zone {
         }
         (b"UTC" | b"GMT", _) => offset(rest).or(ends_word(rest).then_some(0)),
         (b"A" | b"E" | b"P", [b'a'..=b'z', ..]) => by_name(text, local),
+        // These are words and hosts too.
+        (b"ART" | b"CAT" | b"EAT" | b"MET" | b"WEST" | b"WET" | b"WIT", [b' ', b'a'..=b'z', ..]) => None,
         // A host can be called `EST-1`.
         _ if !ends_word(rest) || (name != b"Z" && matches!(rest, [b'-' | b'_', b'0'..=b'9' | b'A'..=b'z', ..])) => None,
         (b"CST" | b"IST" | b"AST" | b"GST", _) => {

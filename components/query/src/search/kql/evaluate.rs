@@ -187,6 +187,13 @@ impl<'a> Subject<'a> {
         })
     }
 
+    /// Whether a value at `path` has `part` in it, in any letter case.
+    pub(in crate::search) fn has_part(&self, path: &FieldPath, part: &str) -> bool {
+        self.any_at(path, None, &mut |value| {
+            value.text().is_some_and(|text| memchr::memmem::find(&text.to_ascii_lowercase(), part.as_bytes()).is_some())
+        })
+    }
+
     pub fn values(&self, path: &FieldPath) -> Vec<Vec<u8>> {
         let mut values = Vec::new();
         self.any_at(path, None, &mut |value| {
@@ -217,14 +224,34 @@ impl<'a> Subject<'a> {
                     Field::Json(value) => {
                         let goes_on = progress.0 != 1 << path.0.len();
                         self.any_in(value, path, progress, 1, accept)
-                            || (goes_on
-                                && json::carried_object(key, value)
-                                    .is_some_and(|object| self.any_member(&object, path, progress, 1, accept)))
+                            || (goes_on && self.any_carried((key, value), path, progress, accept))
                     }
                 };
             if is_accepted { Break(()) } else { Continue(()) }
         };
         is_accepted || self.record.fields(&mut visit).is_break()
+    }
+
+    /// Looks in what a program logged, if a `member` of the record carries that as a string.
+    fn any_carried(
+        &self,
+        (key, value): (&[u8], &[u8]),
+        path: &FieldPath,
+        progress: Progress,
+        accept: Accept<'_>,
+    ) -> bool {
+        if let Some(object) = json::carried_object(key, value) {
+            return self.any_member(&object, path, progress, 1, accept);
+        }
+        let mut visit = |key: &[u8], field: Field<'_>| match (path.enter(progress, key), field) {
+            (progress, Field::Text(text)) if path.is_reached_by_text(progress) && accept(Value::Text(text)) => {
+                Break(())
+            }
+            (progress, Field::Json(value)) if self.any_in(value, path, progress, 1, accept) => Break(()),
+            _ => Continue(()),
+        };
+        // Only a path that names the carrier asks for this, which would slow every search for a bare value.
+        matches!(path.0[0], Step::Key(_)) && self.record.carried_fields(key, value, &mut visit).is_break()
     }
 
     fn any_member(&self, object: &[u8], path: &FieldPath, progress: Progress, depth: u32, accept: Accept<'_>) -> bool {

@@ -117,7 +117,8 @@ impl Expression {
                     Test::ComparesTime(..) => Some(Comparand::Time),
                     _ => None,
                 };
-                watches.extend(path.spelled().map(|key| Arc::new(Watch::new(key, path.clone(), comparand))));
+                let value = if let Test::Equals(glob, None) = test { glob.exact() } else { None };
+                watches.extend(path.spelled().map(|key| Arc::new(Watch::new(key, path.clone(), comparand, value))));
             }
             Self::Not(_) => {}
         }

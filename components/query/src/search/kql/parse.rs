@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::fmt;
+use std::net::Ipv6Addr;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use ipnet::Ipv6Net;
+use regex::{Regex, RegexSet};
 
 use super::glob::{Glob, Unit};
 use super::{Expression, FieldPath, Number, Step, Test, values};
@@ -14,6 +16,21 @@ use crate::search::{MAX_QUERY_DEPTH, MAX_QUERY_LEN};
 const MAX_STEPS: usize = 63;
 /// How many characters an error shows on each side of its place.
 const SHOWN: usize = 40;
+
+/// Values that other query languages give a meaning, and what to write for each.
+const ADVICE: [(&str, &str); 6] = [
+    (r"\A[\u{201c}\u{201d}\u{2018}]", "use straight double quotes"),
+    (r"\A[!-][A-Za-z]|\A![0-9]", "write `NOT key: value`"),
+    (r"\A[A-Za-z0-9]+(\|[A-Za-z0-9]+)+\z|\A[1-5][0-9][0-9](,[1-5][0-9][0-9])+\z", "write `key: (one OR other)`"),
+    (r"\A[0-9]+\.\.[0-9]+\z", "write a range as `key >= 400 AND key <= 499`"),
+    (
+        r"\A/[ -~]*\.[*+][ -~]*/\z|[A-Za-z]~[0-9]?\z",
+        "use the wildcards * and ?, or `logbale grep` for a regular expression",
+    ),
+    (r"\A[0-9]+(\.[0-9]+){2,3}/[0-9]+\z", "write a range of addresses as 10.0.0.0/8"),
+];
+static HABITS: LazyLock<RegexSet> =
+    LazyLock::new(|| RegexSet::new(ADVICE.map(|(pattern, _)| pattern)).expect("the patterns are valid"));
 
 /// Lucene's `[500 TO 599]`.
 static RANGE: LazyLock<Regex> =
@@ -177,7 +194,13 @@ impl Parser<'_> {
         }
         let (word, parent) = match (self.word()?, within) {
             (word, Within::Values(path)) => {
-                return self.phrase(word).and_then(|phrase| self.equals(path.clone(), &phrase));
+                let (len, phrase) = (word.units.len(), self.phrase(word)?);
+                if phrase.units.len() > len {
+                    return Err(
+                        self.error_at(phrase.at, "write OR between values, or put quotes around one that has spaces")
+                    );
+                }
+                return self.equals(path.clone(), &phrase);
             }
             (word, Within::Fields(parent)) => (word, parent),
         };
@@ -200,7 +223,7 @@ impl Parser<'_> {
             return Ok(comparison);
         }
         let path = self.path(parent, &word)?;
-        if RANGE.is_match(self.rest()) {
+        if self.rest().starts_with(['[', '{']) && RANGE.is_match(self.rest()) {
             return Err(self.error_at(self.at, "write a range as `key >= 500 AND key <= 599`"));
         }
         if self.text[word.at..].starts_with("_exists_:") {
@@ -263,11 +286,29 @@ impl Parser<'_> {
             return Ok(Expression::Field(path, Test::Exists));
         }
         let glob = self.glob(&value.units, value.at, self.ignore_case)?;
-        if let Some(range) = str::from_utf8(glob.text()).ok().and_then(|text| text.parse().ok()) {
+        let text = String::from_utf8_lossy(glob.text()).into_owned();
+        // An address of version 6 has many spellings.
+        if let Some(range) = text.parse().ok().or_else(|| Some(Ipv6Net::from(text.parse::<Ipv6Addr>().ok()?).into())) {
             return Ok(Expression::Field(path, Test::InRange(glob, range)));
         }
-        let number = Number::parse(glob.text());
-        Ok(Expression::Field(path, Test::Equals(glob, number)))
+        let spelled = self.text[value.at..self.at].trim_end();
+        if self.is_bare(value)
+            && path.names_a_key()
+            && !spelled.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && let Some(habit) = HABITS.matches(spelled).iter().next()
+        {
+            return Err(self.error_at(
+                value.at,
+                format!("{}; or put quotes around the value if it is meant as it stands", ADVICE[habit].1),
+            ));
+        }
+        let is_time = path.names_a_key() && matches!(text.as_bytes(), [_, _, _, _, b'-', ..]);
+        let span = values::time(&text, false).zip(values::time(&text, true)).filter(|_| is_time);
+        let equals = Expression::Field(path.clone(), Test::Equals(glob, Number::parse(text.as_bytes())));
+        let Some((first, last)) = span else { return Ok(equals) };
+        let bounds = [(first, Greater), (last, Less)]
+            .map(|(bound, side)| Expression::Field(path.clone(), Test::ComparesTime(bound, [side, Equal])));
+        Ok(Expression::Any(vec![equals, Expression::All(bounds.into())]))
     }
 
     fn glob(&self, units: &[Unit], at: usize, ignore_case: bool) -> Result<Glob> {
