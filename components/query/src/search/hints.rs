@@ -80,7 +80,7 @@ impl Watch {
 
     fn hint_on_value(&self) -> Option<String> {
         let (key, value) = (&self.key, self.value.as_ref().filter(|_| self.is_near.load(Ordering::Relaxed))?);
-        Some(format!("a value must match whole, and in its letter case; try {key}: \"*{value}*\", or ignore case"))
+        Some(format!("a value must match whole, and in its letter case; try {key}: \"*{value}*\", or -i for any case"))
     }
 }
 

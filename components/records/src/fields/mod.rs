@@ -5,6 +5,7 @@ mod pairs;
 mod syslog;
 mod table;
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
@@ -39,24 +40,33 @@ impl Record<'_> {
     /// Shows `visit` each field but a line's own [`TEXT_KEY`].
     pub fn fields(&self, visit: Visit<'_>) -> ControlFlow<()> {
         if self.is_json {
-            return members(self.text, visit);
+            members(self.text, visit)?;
+            let carriers = json::members(if self.context.rules.patterns.is_empty() { &[] } else { self.text });
+            return carriers
+                .filter_map(|(key, value)| carried_line(&key, value))
+                .try_for_each(|line| self.groups(line.trim_ascii_end(), visit));
         }
         self.fields_of_text(self.text, self.style.table.as_ref(), visit)
     }
 
     /// The fields of a program's line that the record carries as the JSON string `value`, if `key` is one for that.
     pub fn carried_fields(&self, key: &[u8], value: &[u8], visit: Visit<'_>) -> ControlFlow<()> {
-        let line = matches!(key, b"log" | b"message").then(|| json::string(value)).flatten();
-        line.map_or(ControlFlow::Continue(()), |line| self.fields_of_text(line.trim_ascii_end(), None, visit))
+        carried_line(key, value)
+            .map_or(ControlFlow::Continue(()), |line| self.fields_of_text(line.trim_ascii_end(), None, visit))
     }
 
-    fn fields_of_text(&self, text: &[u8], table: Option<&Table>, visit: Visit<'_>) -> ControlFlow<()> {
+    fn groups(&self, text: &[u8], visit: Visit<'_>) -> ControlFlow<()> {
         for pattern in &self.context.rules.patterns {
             let Some(found) = pattern.captures(text) else { continue };
             for (name, group) in pattern.capture_names().zip(found.iter()).filter_map(|(name, group)| name.zip(group)) {
                 visit(name.as_bytes(), Field::Text(group.as_bytes()))?;
             }
         }
+        ControlFlow::Continue(())
+    }
+
+    fn fields_of_text(&self, text: &[u8], table: Option<&Table>, visit: Visit<'_>) -> ControlFlow<()> {
+        self.groups(text, visit)?;
         match table {
             _ if self.context.unstructured => ControlFlow::Continue(()),
             Some(table) => table.fields(text, self.cells, visit),
@@ -64,6 +74,10 @@ impl Record<'_> {
             None => of_line(text, visit),
         }
     }
+}
+
+fn carried_line<'a>(key: &[u8], value: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+    matches!(key, b"log" | b"message").then(|| json::string(value))?
 }
 
 fn members(object: &[u8], visit: Visit<'_>) -> ControlFlow<()> {

@@ -130,7 +130,7 @@ impl Lead {
                         || lines[1..].iter().all(|line| is_short && line.first().is_none_or(u8::is_ascii_whitespace))
                 }
                 (_, true) => is_in_line && is_short && !lead.is_indented && !lead.is_quoted,
-                (_, false) => count > 1 && (is_short || count * 2 >= lines.len()),
+                (_, false) => count > 1 && !lead.is_indented && (is_short || count * 2 >= lines.len()),
             };
             leads.extend(is_an_events.then_some(lead));
         }

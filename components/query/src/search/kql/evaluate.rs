@@ -250,8 +250,8 @@ impl<'a> Subject<'a> {
             (progress, Field::Json(value)) if self.any_in(value, path, progress, 1, accept) => Break(()),
             _ => Continue(()),
         };
-        // Only a path that names the carrier asks for this, which would slow every search for a bare value.
-        matches!(path.0[0], Step::Key(_)) && self.record.carried_fields(key, value, &mut visit).is_break()
+        // A bare value is matched against the whole line.
+        path.names_a_key() && self.record.carried_fields(key, value, &mut visit).is_break()
     }
 
     fn any_member(&self, object: &[u8], path: &FieldPath, progress: Progress, depth: u32, accept: Accept<'_>) -> bool {
