@@ -2,8 +2,8 @@
 
 import argparse
 import json
+import os
 import random
-import shutil
 import statistics
 import subprocess
 import time
@@ -57,6 +57,8 @@ def catalog_grep_and_extract(args: argparse.Namespace, scratch: Path) -> Rows:
 
 def tiny_beside_large(args: argparse.Namespace, scratch: Path) -> Rows:
     write_objects(args.sets, scratch / "large", 200_000)
+    # Or the catalog's first sync would wait for all of those files.
+    os.sync()
     with serving(args.logbale, scratch / "home", ["--allow", str(scratch)], []) as service:
 
         def submit(source: Path, dataset: str) -> int:
@@ -76,10 +78,13 @@ def tiny_beside_large(args: argparse.Namespace, scratch: Path) -> Rows:
 
 
 def million(args: argparse.Namespace, scratch: Path) -> Rows:
+    """A machine may not keep so many files in its cache, so the time that it takes only to read them is given too."""
     write_objects(args.sets, scratch / "logs", 1_000_000)
     seconds = run(logbale(args, scratch / "home", "compress", scratch / "logs"), scratch, cores=2).seconds
-    shutil.rmtree(scratch / "home")
-    yield ["a job of a million objects", f"{size(scratch / 'logs') / 1e6 / seconds:.0f} MB/s", "48 MB/s"]
+    reading = run(["sh", "-c", "tar -cf - logs | wc -c"], scratch, cores=2).seconds
+    megabytes = size(scratch / "logs") / 1e6
+    own, peer = megabytes / seconds, megabytes / reading
+    yield ["a job of a million objects", f"{own:.0f} MB/s, where `tar -c` reads {peer:.0f} MB/s", "48 MB/s"]
 
 
 if __name__ == "__main__":

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{self, FutureExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_catalog::{Catalog, Job, JobObject, JobStatus, ListedObject, NewJob, Wait};
+use logbale_runtime::spawned;
 use logbale_store::{Listed, Pages, Store, Stores, is_written_by_logbale};
 use logbale_task_io::{Filter, JobId, Key, Location, ObjectMeta, Reach, Selection, StoreRef};
 
@@ -142,6 +144,8 @@ impl Ingest {
         let (mut pages, mut objects) = (pages_of(&*store, &scope.key, selection.reach), Vec::new());
         let (mut gave_any, mut first_skipped, mut first_own, mut others) = (false, None, None, 0);
         let listed_in = self.stores.as_listed(&scope.store);
+        // One commit runs while the next one's objects are listed. It says whether the job still takes any.
+        let mut last_commit = future::ok(true).boxed();
         while let Some(page) = self.showing_wait(id, &scope.store, pages.try_next()).await?.map_err(failed)? {
             others += page.len();
             for judged in page.into_iter().filter_map(|listed| self.judge(listed, source, &filter)) {
@@ -155,12 +159,15 @@ impl Ingest {
                 }
             }
             gave_any |= !objects.is_empty();
-            if objects.len() >= COMMIT_SIZE
-                && !self.catalog.add_objects(id, &listed_in, &std::mem::take(&mut objects)).await?
-            {
-                return Ok(());
+            if objects.len() >= COMMIT_SIZE {
+                if !last_commit.await? {
+                    return Ok(());
+                }
+                let (catalog, store, objects) = (self.catalog.clone(), listed_in.clone(), std::mem::take(&mut objects));
+                last_commit = spawned(async move { catalog.add_objects(id, &store, &objects).await });
             }
         }
+        last_commit.await?;
         if let Some(skipped) = first_skipped.or(first_own.filter(|_| others == 0)).filter(|_| !gave_any) {
             objects.extend(self.failure_for(job, scope, skipped).await?);
         }

@@ -4,25 +4,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt};
 use logbale_archive::{Block, Damage, Manifest, Outline};
 use logbale_catalog::{Archive, ArchivedObject};
 use logbale_codec::BlockFilter;
-use logbale_runtime::{Cores, blocking, joined};
+use logbale_runtime::{Cores, blocking, spawned};
 use logbale_store::Store;
 use logbale_task_io::{Location, StoreRef};
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Error, Query, Result};
 
 /// The first read takes this much of an archive's end, which is most often its whole manifest.
 const LIKELY_TAIL: u64 = 16 << 10;
-
-/// Starts `work` at once, so that it runs ahead of a stream's consumer. Dropping the result stops it.
-pub fn spawned<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> BoxFuture<'static, T> {
-    Box::pin(joined(AbortOnDropHandle::new(tokio::spawn(work))))
-}
 
 struct Stored {
     location: Location,

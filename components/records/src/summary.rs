@@ -33,6 +33,9 @@ pub struct Summary {
     pub rules: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub holds: Holds,
+    /// Whether some record is a line of text, and so has the field [`TEXT_KEY`](crate::TEXT_KEY).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_lines: bool,
     /// That of the object that goes on from the block before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub style: Option<Style>,
@@ -46,6 +49,7 @@ pub struct Part<'a> {
 
 struct Gatherer<'a> {
     times: Times,
+    has_lines: bool,
     context: &'a Context,
     records: Records,
     /// Whether no record of the object has been seen here, and whether it started in an earlier block.
@@ -78,6 +82,7 @@ impl Sink for Gatherer<'_> {
                 None => self.times.unknown |= self.is_first,
             }
             self.is_first = false;
+            self.has_lines |= !record.is_json && !record.text.trim_ascii().is_empty();
             Ok(())
         })?;
         self.records.drop_front(done);
@@ -98,8 +103,14 @@ impl Summary {
             unknown: styles[0].is_some_and(|style| !style.is_wrapped && (is_joined || style.is_in_cell)),
             ..Times::default()
         };
-        let mut gatherer =
-            Gatherer { times, context, records: Records::default(), is_first: true, is_continued: false };
+        let mut gatherer = Gatherer {
+            times,
+            has_lines: false,
+            context,
+            records: Records::default(),
+            is_first: true,
+            is_continued: false,
+        };
         let mut holds = Holds::Nothing;
         for (index, &Part { bytes, modified_ns }) in parts.iter().enumerate().filter(|(_, part)| !part.bytes.is_empty())
         {
@@ -128,6 +139,7 @@ impl Summary {
                 }
             };
         }
-        Self { times: gatherer.times, rules: context.rules.version, holds, style: styles[0].cloned() }
+        let Gatherer { times, has_lines, .. } = gatherer;
+        Self { times, rules: context.rules.version, holds, has_lines, style: styles[0].cloned() }
     }
 }

@@ -1,10 +1,12 @@
 //! Runs blocking work off the async threads.
 
 use std::num::NonZeroUsize;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Budget, available_memory};
 
@@ -62,6 +64,13 @@ impl Cores {
 /// Starts `work` at once, on a thread where it may block.
 pub fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = T> {
     joined(tokio::task::spawn_blocking(work))
+}
+
+/// Starts `work` at once, so that it runs ahead of what waits for it. Dropping the result stops it.
+pub fn spawned<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Pin<Box<dyn Future<Output = T> + Send>> {
+    Box::pin(joined(AbortOnDropHandle::new(tokio::spawn(work))))
 }
 
 /// As [`blocking`], for work that waits for other blocking work. Enough of that would take every thread of the pool.

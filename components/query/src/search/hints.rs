@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use logbale_codec::BlockFilter;
-use logbale_records::{EventTime, Records, Times};
+use logbale_records::{EventTime, Records, TEXT_KEY, Times};
 use logbale_task_io::{DatasetName, Key};
 
 use super::fields::Paths;
@@ -64,13 +64,15 @@ impl Watch {
     }
 
     /// A block that may have the key is as good as one that has, since nothing is claimed in doubt.
-    pub fn look_at(&self, filter: &BlockFilter) {
+    pub fn look_at(&self, filter: &BlockFilter, has_lines: bool) {
+        self.see_if(|| has_lines && self.key.as_bytes() == TEXT_KEY);
         self.see_if(|| self.spelling.is_met(&|string| filter.may_hold(string.needle())));
     }
 
     pub fn look_in(&self, subject: &Subject<'_>) {
         self.see_if(|| subject.has(&self.path, self.comparand));
         if let Some(value) = &self.value
+            && !self.is_near.load(Ordering::Relaxed)
             && subject.has_part(&self.path, &value.to_ascii_lowercase())
             && !subject.values(&self.path).iter().any(|whole| whole == value.as_bytes())
         {

@@ -9,8 +9,8 @@ use super::kql::Subject;
 use super::window::Timeline;
 use super::{Demands, FieldPath, Keys, Kql, ObjectStart, Origin, Reader, Text, UnknownTimes, Window};
 
-/// So many first records are looked at for the query's keys.
-const WATCHED_RECORDS: u32 = 2000;
+/// Until something matches, so many bytes of records are looked at for the query's keys.
+const WATCHED_BYTES: usize = 128 << 10;
 
 pub struct Hit<'a> {
     pub object: &'a Origin,
@@ -41,7 +41,7 @@ pub struct RecordSearch<F> {
     emit: F,
     records: Records,
     timeline: Timeline,
-    watched: u32,
+    watched: usize,
     needs_times: bool,
     object: Option<Origin>,
     pub matched: u64,
@@ -105,8 +105,8 @@ impl<F: FnMut(Hit<'_>) -> io::Result<()> + Send + 'static> Reader for RecordSear
                 self.matched += 1;
                 self.of_unknown_time.add(self.timeline.time.err().filter(|_| self.needs_times).or(subject.doubt.get()));
                 (self.emit)(Hit { object, time, subject })?;
-            } else if self.watched < WATCHED_RECORDS {
-                self.watched += 1;
+            } else if self.matched == 0 && self.watched < WATCHED_BYTES {
+                self.watched += record.text.len();
                 self.query.watches.iter().for_each(|watch| watch.look_in(&subject));
             }
             Ok(())

@@ -7,12 +7,13 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use logbale_catalog::Archive;
 use logbale_codec::BlockFilter;
 use logbale_records::{Context, Flaw, Rules, Summary};
+use logbale_runtime::spawned;
 use logbale_task_io::{DatasetName, Location};
 use tokio::sync::OnceCell;
 
 use super::feeder::Feeder;
 use super::{Demands, Origin, Reader, Window};
-use crate::reader::{OpenArchive, OpenBlocks, spawned};
+use crate::reader::{OpenArchive, OpenBlocks};
 use crate::{Error, Query, Result, Scope, Versions};
 
 const ARCHIVES_AHEAD: usize = 8;
@@ -157,9 +158,14 @@ impl Query {
             stream::iter(blocks).map(move |(index, may_filter)| {
                 let (candidate, demands) = (candidate.clone(), demands.clone());
                 Ok::<_, Error>(spawned(async move {
+                    let has_lines = candidate.summaries[index].has_lines;
                     let wanted = move |filter: &BlockFilter| {
                         let is_wanted = demands.prefilter.is_met(&|string| filter.may_hold(string.needle()));
-                        demands.watches.iter().filter(|_| !is_wanted).for_each(|watch| watch.look_at(filter));
+                        demands
+                            .watches
+                            .iter()
+                            .filter(|_| !is_wanted)
+                            .for_each(|watch| watch.look_at(filter, has_lines));
                         is_wanted
                     };
                     let bytes = if may_filter {

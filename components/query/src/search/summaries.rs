@@ -9,9 +9,9 @@ use futures::stream::{self, StreamExt};
 use logbale_archive::Entry;
 use logbale_catalog::Archive;
 use logbale_records::{Context, Holds, Part, Rules, Style, Summary, Times};
-use logbale_runtime::blocking;
+use logbale_runtime::{blocking, spawned};
 
-use crate::reader::{OpenArchive, OpenBlocks, spawned};
+use crate::reader::{OpenArchive, OpenBlocks};
 use crate::{Query, Result};
 
 /// A block, with no bytes if it cannot be read.
@@ -53,7 +53,7 @@ impl OpenArchive {
         let Some(bytes) = bytes else {
             // The scan will come to it, and say why it cannot be read.
             let ([style, _], times) = (styles, Times { unknown: true, ..Times::default() });
-            return Summary { times, rules: 0, holds: Holds::Wrapped, style };
+            return Summary { times, rules: 0, holds: Holds::Wrapped, has_lines: false, style };
         };
         let parts: Vec<_> = self
             .shares(index, &bytes)
