@@ -69,7 +69,10 @@ export function search() {
   const list = (name, matches) =>
     table(matches, "", [
       ["Time, UTC", (match) => time(match.time)],
-      ["Object", (match) => [download(name, match), match.member && `!${match.member}`, match.line && `:${match.line}`]],
+      [
+        "Object",
+        (match) => [download(name, match), match.member && `!${match.member}`, match.line && `:${match.line}`],
+      ],
       [
         "Text",
         (match) => match.text.slice(0, SHOWN_CHARACTERS) + (match.text.length > SHOWN_CHARACTERS ? " …" : ""),
