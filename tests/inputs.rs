@@ -45,7 +45,11 @@ fn assert_grep_equals_a_scan(cli: &Cli, options: &str, patterns: &[&str]) {
     for pattern in patterns {
         let (regex, mut wanted) = (regex::bytes::Regex::new(pattern).unwrap(), Vec::new());
         for (path, bytes) in cli.tree("logs") {
-            let lines = bytes
+            let text = match &bytes[..] {
+                [0xff, 0xfe, units @ ..] => String::from_utf16le_lossy(units).into_bytes(),
+                bytes => bytes.to_vec(),
+            };
+            let lines = text
                 .split_inclusive(|&byte| byte == b'\n')
                 .map(|line| line.strip_suffix(b"\n").unwrap_or(line))
                 .zip(1..);

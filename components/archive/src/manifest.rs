@@ -11,7 +11,7 @@ use crate::block::MAX_BLOCK_LEN;
 use crate::{Block, Damage, PackedBlock, Unknown, table};
 
 const MAGIC: [u8; 4] = *b"BALE";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 /// The manifest's length, a CRC-32, the version and the magic.
 const FOOTER_LEN: usize = 14;
 /// Far above the manifest of the largest task or object, and small enough to read into memory.
@@ -133,7 +133,7 @@ impl Manifest {
         let (len, version) = (u32::from_le_bytes([l0, l1, l2, l3]) as usize, u16::from_le_bytes([v0, v1]));
         match () {
             () if *magic != MAGIC || version == 0 => Err(Damage::Footer),
-            () if version != VERSION => Err(Damage::Newer(Unknown::Version(version))),
+            () if version > VERSION => Err(Damage::Newer(Unknown::Version(version))),
             () if len > MAX_MANIFEST_LEN => Err(Damage::Manifest),
             () => Ok(len + FOOTER_LEN),
         }

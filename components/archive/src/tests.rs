@@ -1,4 +1,4 @@
-use logbale_codec::{LOG, MIXED_LOG};
+use logbale_codec::{COLUMNS, MIXED_LOG};
 use logbale_examples::strategies::{config, log_like};
 use logbale_examples::{Kind, log};
 use logbale_task_io::{Key, ObjectMeta, StoreRef};
@@ -91,11 +91,11 @@ fn j15_any_flipped_bit_or_cut_is_an_error() {
 }
 
 #[test]
-fn logs_take_the_log_codec_and_each_level_gains() {
+fn logs_take_a_codec_for_logs_and_each_level_gains() {
     for kind in [Kind::Json, Kind::Access, Kind::Java] {
         let text = log(kind, 1, 1 << 20);
         let blocks = [1, 3, 19].map(|level| pack(&[&text], level).0.blocks.remove(0));
-        assert_eq!(blocks.each_ref().map(|block| block.codec), [LOG, LOG, MIXED_LOG]);
+        assert_eq!(blocks.each_ref().map(|block| block.codec), [COLUMNS, COLUMNS, MIXED_LOG]);
         assert!(blocks.is_sorted_by(|fast, slow| fast.stored_len > slow.stored_len), "{blocks:?}");
     }
 }

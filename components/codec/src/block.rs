@@ -2,10 +2,10 @@
 
 use std::panic::catch_unwind;
 
-use crate::formats::{self, LOG, MIXED_LOG, STORED, Wanted, ZSTD};
+use crate::formats::{self, COLUMNS, MIXED_LOG, STORED, Wanted, ZSTD};
 use crate::level::Effort;
 
-/// Below this, the log codec has too little to learn from to be sure of winning.
+/// Below this, a codec for logs has too little to learn from to be sure of winning.
 const SMALL: usize = 64 << 10;
 
 /// Near copies that shrink this many times have next to nothing to code.
@@ -27,7 +27,7 @@ pub fn encode(plain: &[u8], level: u8, near_copies: bool) -> (u8, Vec<u8>) {
     let mut log = (texture == Texture::Text).then(|| encoded(effort.log_codec, plain, &effort)).flatten();
     // With so little to code, the slow coder costs little.
     if near_copies
-        && effort.log_codec == LOG
+        && effort.log_codec == COLUMNS
         && log.as_ref().is_some_and(|(_, stored)| stored.len() < plain.len() / NEAR_COPIES)
     {
         log = encoded(MIXED_LOG, plain, &effort);
@@ -48,7 +48,7 @@ pub fn encode(plain: &[u8], level: u8, near_copies: bool) -> (u8, Vec<u8>) {
 
 /// The block's `len` bytes, or none of them if they are not `wanted`.
 pub fn decode(codec: u8, stored: &[u8], len: usize, wanted: Wanted<'_>) -> Result<Vec<u8>, Undecodable> {
-    if ![STORED, ZSTD, LOG, MIXED_LOG].contains(&codec) {
+    if codec > COLUMNS {
         return Err(Undecodable::UnknownCodec);
     }
     let mut plain = Vec::new();
@@ -108,7 +108,7 @@ mod tests {
     #[test]
     fn a_block_that_does_not_give_back_its_bytes_is_refused() {
         let plain = "a line with 1 number\n".repeat(100).into_bytes();
-        for codec in [ZSTD, LOG, MIXED_LOG] {
+        for codec in [ZSTD, MIXED_LOG, COLUMNS] {
             let candidate = encoded(codec, &plain, &Effort::of(3)).expect("it shrinks");
             assert!(gives_back(&candidate, &plain));
             assert!(!gives_back(&candidate, &[&plain[..plain.len() - 1], b"x"].concat()));

@@ -3,7 +3,7 @@
 //! These call the codecs directly, since a block hides a codec's fault by falling back to another.
 
 use crate::BlockFilter;
-use crate::formats::{self, LOG, MIXED_LOG};
+use crate::formats::{self, COLUMNS, LOG, MIXED_LOG};
 use crate::level::Effort;
 
 fn decoded(codec: u8, stored: &[u8], len: usize) -> Option<Vec<u8>> {
@@ -36,7 +36,7 @@ pub fn round_trip(plain: &[u8], level: u8) -> Option<Vec<u8>> {
 
 /// Whatever `bytes` are, and with no checksum to stop them, a reader gives an error or `len` bytes.
 pub fn reads_safely(bytes: &[u8], len: usize) {
-    for codec in [LOG, MIXED_LOG] {
+    for codec in [LOG, MIXED_LOG, COLUMNS] {
         assert!(decoded(codec, bytes, len).is_none_or(|plain| plain.len() == len));
     }
 }

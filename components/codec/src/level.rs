@@ -1,6 +1,6 @@
 //! What each compression level spends.
 
-use crate::formats::{LOG, MIXED_LOG};
+use crate::formats::{COLUMNS, MIXED_LOG};
 
 /// The most that memory allows, with a block in the making for each task and one for each core.
 pub const LARGE_BLOCK_LEN: usize = 32 << 20;
@@ -19,25 +19,31 @@ pub struct Effort {
     /// Larger blocks compress better. Smaller ones stay in the cache, and spread over more cores.
     pub block_len: usize,
     pub log_codec: u8,
-    /// The trust at which a predictor is taken for granted. Higher is slower, and smaller.
+    /// For the column codec: how many columns are tried as a column's partners, on stretches of up to how many values.
+    pub partners: usize,
+    pub stretch: usize,
+    /// For the mixing codec: the trust at which a predictor is taken for granted. Higher is slower, and smaller.
     pub trusted: u8,
-    /// How often the encoder weighs all the ways to code a number. It is a power of two.
-    pub review_every: u32,
     /// For the dictionaries, and for blocks that are not logs.
     pub zstd_level: i32,
 }
 
 impl Effort {
     pub fn of(level: u8) -> Self {
-        let (block_mib, log_codec, trusted, review_every) = match level {
-            ..=1 => (8, LOG, 2, 32),
-            2 => (16, LOG, 4, 16),
-            3..=5 => (16, LOG, 8, 8),
-            6..=9 => (32, LOG, 24, 1),
-            10..=15 => (32, MIXED_LOG, 24, 1),
-            _ => (32, MIXED_LOG, 100, 1),
+        let (block_mib, partners, stretch) = match level {
+            ..=1 => (8, 0, 64),
+            2 => (16, 4, 64),
+            3..=5 => (16, 16, 256),
+            _ => (32, 40, 4096),
         };
-        Self { block_len: block_mib << 20, log_codec, trusted, review_every, zstd_level: level.into() }
+        Self {
+            block_len: block_mib << 20,
+            log_codec: if level < 10 { COLUMNS } else { MIXED_LOG },
+            partners,
+            stretch,
+            trusted: if level < 16 { 24 } else { 100 },
+            zstd_level: level.into(),
+        }
     }
 
     /// The zstd level for a dictionary. One that is a small part of its block can afford a slow level.

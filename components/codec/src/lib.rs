@@ -1,4 +1,4 @@
-//! Turns one block's bytes into fewer, and back. `docs/log-codec.md` describes the bytes.
+//! Turns one block's bytes into fewer, and back. `docs/log-codec.md` and `docs/column-codec.md` describe the bytes.
 //!
 //! This crate is synchronous, and knows nothing of archives, event times or queries.
 
@@ -6,21 +6,23 @@ mod block;
 #[cfg(any(test, feature = "checks"))]
 pub mod checks;
 mod columns;
+mod dictionaries;
 mod entropy;
 mod filter;
 mod formats;
 mod layout;
 mod level;
 mod model;
-mod render;
+mod sections;
 mod split;
 #[cfg(test)]
 mod tests;
 mod token;
 mod value;
+mod window;
 mod words;
 
 pub use block::{Undecodable, decode, encode};
 pub use filter::BlockFilter;
-pub use formats::{LOG, MIXED_LOG, Wanted};
+pub use formats::{COLUMNS, MIXED_LOG, Wanted};
 pub use level::{LARGE_BLOCK_LEN, block_len, level_for};

@@ -20,6 +20,8 @@ pub struct Split {
     pub words: Vec<Span>,
     /// How many words each column brings, in order of each column's first word.
     pub word_groups: Vec<u32>,
+    /// The column of each of those groups.
+    pub word_columns: Vec<ColumnId>,
 }
 
 /// What a site held last, which is what it most likely holds next.
@@ -232,12 +234,13 @@ impl Splitter<'_> {
     /// Renumbers the words so that each column's stand together.
     fn finish(self, mut items: Vec<Item>) -> Split {
         let mut group_of_column = vec![usize::MAX; self.layout.column_count as usize];
-        let mut word_groups = Vec::new();
+        let (mut word_groups, mut word_columns) = (Vec::new(), Vec::new());
         for &(_, column) in &self.words {
             let group = &mut group_of_column[column as usize];
             if *group == usize::MAX {
                 *group = word_groups.len();
                 word_groups.push(0);
+                word_columns.push(column);
             }
             word_groups[*group] += 1;
         }
@@ -256,7 +259,7 @@ impl Splitter<'_> {
                 *item = Item::new(item.site(), Value::word(renumbered[item.value().number as usize]));
             }
         }
-        Split { layout: self.layout, items, words, word_groups }
+        Split { layout: self.layout, items, words, word_groups, word_columns }
     }
 }
 

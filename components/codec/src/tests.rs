@@ -14,5 +14,32 @@ proptest! {
     #[test]
     fn j15_damage_behind_a_right_checksum_never_panics(text in log_like(), damage in any::<[u8; 6]>()) {
         checks::survives_damage(&text, 3, &damage);
+        checks::survives_damage(&text, 10, &damage);
     }
+
+    #[test]
+    fn a_table_with_fixed_values_and_partners_comes_back_and_survives_damage(seed in any::<u64>(), damage in any::<[u8; 6]>()) {
+        checks::survives_damage(&requests(seed, 300, true), 3, &damage);
+    }
+}
+
+/// Lines in which a user settles a region, and an end lies near its start. Without `has_partners`, they lack the last two.
+fn requests(mut seed: u64, count: usize, has_partners: bool) -> Vec<u8> {
+    let mut next = |below: u64| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (seed >> 33) % below
+    };
+    let line = |_| {
+        let (user, start, list) = (next(50), next(1 << 30), ",7".repeat(next(3) as usize));
+        let partners = format!(" region=r{} end={}", user * user % 13, start + 5);
+        format!("version=2 user=u{user} start={start}{} list=[1{list}]\n", if has_partners { &partners } else { "" })
+    };
+    (0..count).map(line).collect::<String>().into_bytes()
+}
+
+#[test]
+fn columns_that_follow_from_others_cost_next_to_nothing() {
+    let size = |has_partners| checks::round_trip(&requests(1, 30_000, has_partners), 3).map(|stored| stored.len());
+    let (with, without) = (size(true).expect("it is a log"), size(false).expect("it is a log"));
+    assert!(with < without + without / 50, "{with} bytes against {without}");
 }

@@ -10,8 +10,6 @@ use crate::value::{Value, WORD};
 const BIT: i32 = 16;
 /// How many items back to look for a partner.
 const PARTNER_REACH: u32 = 24;
-/// A site's first misses are all reviewed.
-const YOUTH: u32 = 24;
 
 /// A predictor of differences is broken off for a value that keeps repeating, for a look at the other
 /// ways every so often, and for a difference this many bits longer than usual.
@@ -43,13 +41,10 @@ pub struct Chooser {
     numbers: Vec<u32>,
     shift: u32,
     followers: hashbrown::HashMap<(ColumnId, PieceId), u32, foldhash::fast::RandomState>,
-    /// A miss is reviewed if its number at its site has none of these bits.
-    unreviewed: u32,
 }
 
 impl Chooser {
-    /// `review_every` is a power of two.
-    pub fn new(items: usize, review_every: u32) -> Self {
+    pub fn new(items: usize) -> Self {
         let bits = (items.max(4).ilog2() - 1).min(16);
         Self {
             sites: vec![SiteCosts::default()],
@@ -57,7 +52,6 @@ impl Chooser {
             numbers: vec![0; 1 << bits],
             shift: 64 - bits,
             followers: Default::default(),
-            unreviewed: review_every - 1,
         }
     }
 
@@ -128,19 +122,10 @@ impl<C: Coder> Model<'_, C> {
             return simply(matches.trailing_zeros().min(PARTNER));
         }
 
-        let costs = &mut self.chooser.sites[site as usize];
-        costs.misses += 1;
-        let (base, due) =
-            (usize::from(costs.base), costs.misses <= YOUTH || costs.misses & self.chooser.unreviewed == 0);
-        let usual = i32::from(costs.costs[base]) / BIT;
-        let difference = wanted.number.wrapping_sub(self.base(site, base, wanted.form, candidates[2])) as i64;
-        let bits = bit_length(difference) as i32;
-        let copy = self.find_copy(site, wanted, bits);
-        let better_copy = cheaper(copy, wanted, bits);
-        if due || (better_copy.is_none() && bits > usual + BASE_SLACK) {
-            return self.review(site, wanted, candidates[2], copy);
-        }
-        better_copy.unwrap_or(Choice { op: DIFFERENCE + base as u32, operand: difference, partner: 0 })
+        self.chooser.sites[site as usize].misses += 1;
+        let base = self.base(site, usize::from(self.chooser.sites[site as usize].base), wanted.form, candidates[2]);
+        let copy = self.find_copy(site, wanted, bit_length(wanted.number.wrapping_sub(base) as i64) as i32);
+        self.review(site, wanted, candidates[2], copy)
     }
 
     /// Looks for an earlier copy of `wanted`, if the `expected` bits of a difference leave room for gain.

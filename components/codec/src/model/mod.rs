@@ -4,14 +4,16 @@
 //! predictions: the *track* follows a repeated sequence of sites, and the *lead* goes to wherever
 //! the last surprising value was seen before.
 
+mod block;
 mod choose;
 mod pieces;
 mod predictor;
+mod render;
 mod values;
 
+pub use self::block::{decode, encode};
 use self::choose::Chooser;
-use self::predictor::Predictor;
-pub use self::predictor::Runs;
+use self::predictor::{Predictor, Runs};
 use super::entropy::Coder;
 use super::layout::{ColumnId, Item, LINE_END, Layout, MAX_SITES, PieceId, START, SiteId};
 use super::value::Value;
@@ -96,7 +98,7 @@ impl<'a, C: Coder> Model<'a, C> {
         trusted: u8,
     ) -> Self {
         Self {
-            chooser: Chooser::new(0, 1),
+            chooser: Chooser::new(0),
             runs,
             trusted,
             coder,
@@ -120,9 +122,8 @@ impl<'a, C: Coder> Model<'a, C> {
         }
     }
 
-    /// Readies an encoder, which weighs all the ways to code a number at one miss in `review_every`.
-    pub fn with_reviews(self, review_every: u32) -> Self {
-        Self { chooser: Chooser::new(self.items.len(), review_every), ..self }
+    pub fn for_encoding(self) -> Self {
+        Self { chooser: Chooser::new(self.items.len()), ..self }
     }
 
     /// Codes every item after the first. `None` means that a decoder's input is damaged.

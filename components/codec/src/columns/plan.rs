@@ -1,0 +1,157 @@
+//! The encoder's choice of each column's key and neighbour, by trying them on a sample. None of this is part of the format.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::rows::Cell;
+use super::table::{Column, Key, Plan};
+use crate::entropy::bit_length;
+use crate::layout::ColumnId;
+use crate::level::Effort;
+use crate::value::WORD;
+
+/// A column that changes less often gets no plan.
+const LEAST_CHANGES: usize = 8;
+/// No chain of partners is longer, so that reading one column takes few others.
+const MAX_DEPTH: u8 = 4;
+/// Partners are looked for in a column's own row and so many before it, among so many slots.
+const ROWS_BACK: usize = 8;
+const SLOTS_BACK: usize = 100;
+/// A key is tried on this many stretches of the column, and a neighbour on this many values.
+const STRETCHES: usize = 4;
+const NEAR_SAMPLE: usize = 24;
+const TRIAL_SLOTS: usize = 1 << 13;
+/// About how many bits a miss costs, beside those of its value.
+const MISS_BITS: usize = 4;
+
+pub struct Planner<'a> {
+    /// The columns of each template, and the template of each row.
+    templates: &'a [Vec<ColumnId>],
+    rows: &'a [Cell],
+    effort: &'a Effort,
+    /// For each column so far: the longest chain of partners behind it.
+    depths: Vec<u8>,
+    trial: u32,
+    /// By a key's low bits: a mark of the trial and the key, and the number that came with it.
+    slots: Vec<(u32, u64)>,
+    keys: Vec<u32>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(templates: &'a [Vec<ColumnId>], rows: &'a [Cell], effort: &'a Effort) -> Self {
+        Self { templates, rows, effort, depths: vec![0], trial: 0, slots: vec![(0, 0); TRIAL_SLOTS], keys: Vec::new() }
+    }
+
+    /// For the column that follows the `earlier` ones.
+    pub fn plan(&mut self, earlier: &[Column], rows: &[u32], cells: &[Cell]) -> Plan {
+        let changes = cells.array_windows().filter(|[before, cell]| before.value() != cell.value()).count();
+        let mut plan = Plan::default();
+        if changes >= LEAST_CHANGES {
+            let candidates = self.candidates(earlier, rows[rows.len() / 2] as usize);
+            plan.key = self.key(earlier, &candidates, rows, cells, changes);
+            plan.neighbour = neighbour(earlier, &candidates, rows, cells);
+        }
+        let partners = [if let Key::Partner(column) = plan.key { column } else { 0 }, plan.neighbour];
+        let depths = partners.iter().filter(|&&column| column != 0).map(|&column| self.depths[column as usize] + 1);
+        self.depths.push(depths.max().unwrap_or(0));
+        plan
+    }
+
+    /// The earlier columns that vary, and that stand near the next one in `row`, nearest first.
+    fn candidates(&self, earlier: &[Column], row: usize) -> Vec<ColumnId> {
+        let columns = |row: usize| &self.templates[self.rows[row].value().number as usize];
+        let place = columns(row).iter().position(|&column| column as usize == earlier.len()).unwrap_or(0);
+        let (before, after) = columns(row).split_at(place);
+        let above = (row.saturating_sub(ROWS_BACK)..row).rev().flat_map(|row| columns(row).iter().rev());
+        let mut candidates = Vec::new();
+        for &column in before.iter().rev().chain(after).chain(above).take(SLOTS_BACK) {
+            if candidates.len() < self.effort.partners
+                && earlier.get(column as usize).is_some_and(|earlier| earlier.values.len() > 2)
+                && self.depths[column as usize] < MAX_DEPTH
+                && !candidates.contains(&column)
+            {
+                candidates.push(column);
+            }
+        }
+        candidates
+    }
+
+    fn key(
+        &mut self,
+        earlier: &[Column],
+        candidates: &[ColumnId],
+        rows: &[u32],
+        cells: &[Cell],
+        changes: usize,
+    ) -> Key {
+        let len = (changes / 32).clamp(32, self.effort.stretch).min(cells.len() / STRETCHES);
+        let stretches: [_; STRETCHES] =
+            std::array::from_fn(|index| (cells.len() - len) * index / (STRETCHES - 1)).map(|start| start..start + len);
+        let mut cost = |key: Key| {
+            self.trial += 1;
+            stretches.iter().map(|stretch| self.cost(earlier, key, rows, cells, stretch.clone())).sum::<usize>()
+        };
+        let mut best = (Key::None, cost(Key::None));
+        for key in [0].iter().chain(candidates).map(|&column| Key::Partner(column)).chain([Key::Last]) {
+            if best.1 <= 12 * MISS_BITS {
+                break;
+            }
+            // The track does much of what the last value would do as a key.
+            let cost = cost(key);
+            if cost + cost / if key == Key::Last { 4 } else { 32 } + 3 * MISS_BITS < best.1 {
+                best = (key, cost);
+            }
+        }
+        best.0
+    }
+
+    /// About how many bits the values in `stretch` take if they are guessed by `key`.
+    fn cost(&mut self, earlier: &[Column], key: Key, rows: &[u32], cells: &[Cell], stretch: Range<usize>) -> usize {
+        let hash = |at: usize| cells[at.saturating_sub(1)].value().digest().wrapping_mul(0x9e37_79b1) >> 12;
+        self.keys.clear();
+        match key {
+            Key::None => self.keys.resize(stretch.len(), 0),
+            Key::Last => self.keys.extend(stretch.clone().map(hash)),
+            Key::Partner(column) => earlier[column as usize].align(&rows[stretch.clone()], &mut self.keys),
+        }
+        let (mut last, mut cost) = (0, 0);
+        for (value, &key) in cells[stretch].iter().map(|cell| cell.value()).zip(&self.keys) {
+            let (slot, mark) = (&mut self.slots[key as usize % TRIAL_SLOTS], self.trial ^ key.rotate_left(12));
+            let guess = select_unpredictable(slot.0 == mark, slot.1, last);
+            let distance = value.number.abs_diff(guess).min(value.number.abs_diff(last).min(value.number) << 1);
+            let bits = if value.form == WORD { 8 } else { bit_length(distance as i64).min(20) as usize };
+            cost += usize::from(guess != value.number) * (MISS_BITS + bits);
+            (*slot, last) = ((mark, value.number), value.number);
+        }
+        cost
+    }
+}
+
+/// The column whose numbers lie nearest to these, or move most like them, if that beats going without.
+fn neighbour(earlier: &[Column], candidates: &[ColumnId], rows: &[u32], cells: &[Cell]) -> ColumnId {
+    let (stride, value) = ((cells.len() / NEAR_SAMPLE).max(4), |at: usize| cells[at].value());
+    let change_from = |from: usize| (from..cells.len().min(from + stride)).find(|&at| value(at) != value(at - 1));
+    let sample: Vec<_> = (1..cells.len()).step_by(stride).filter_map(change_from).collect();
+    let bits = |number: u64| bit_length(number as i64);
+    let step = |at: usize| value(at).number.wrapping_sub(value(at - 1).number);
+    let alone = |at: usize| bits(step(at)).min(bits(value(at).number));
+    let mut best = (0, sample.iter().map(|&at| alone(at)).sum::<u32>().saturating_sub(sample.len() as u32));
+    for &candidate in candidates {
+        let (column, mut costs) = (&earlier[candidate as usize], [0; 2]);
+        if best.1 == 0 || column.values[1].in_unit_of(value(0).form).is_none() {
+            continue;
+        }
+        for &at in &sample {
+            let [before, near] = [rows[at - 1], rows[at]].map(|row| {
+                let id = column.ids[column.rows.partition_point(|&own| own <= row)];
+                column.values[id as usize].in_unit_of(value(at).form).unwrap_or(0)
+            });
+            costs[0] += bits(value(at).number.wrapping_sub(near)).min(alone(at) + 3);
+            costs[1] += bits(step(at).wrapping_sub(near).wrapping_add(before)).min(alone(at) + 3);
+        }
+        if costs[0].min(costs[1]) < best.1 {
+            best = (candidate, costs[0].min(costs[1]));
+        }
+    }
+    best.0
+}
