@@ -100,6 +100,8 @@ struct Piece {
     text: Span,
     /// The one site of a piece that has a name or ends a line, once it has been used.
     site: Option<SiteId>,
+    /// Whether it has been found to have no name.
+    is_nameless: bool,
 }
 
 pub struct Layout {
@@ -119,7 +121,7 @@ impl Layout {
         let text = Span::new(0, 1);
         Self {
             text: vec![b'\n'],
-            pieces: vec![Piece { text, site: Some(START) }],
+            pieces: vec![Piece { text, site: Some(START), is_nameless: false }],
             sites: vec![Site { piece: 0, text, column: LINE_END, chain: 0 }],
             chained_sites: Default::default(),
             chained_columns: Default::default(),
@@ -177,7 +179,7 @@ impl Layout {
         if text.last() != Some(&b'\n') {
             self.text.push(VALUE_MARK);
         }
-        self.pieces.push(Piece { text: span, site: None });
+        self.pieces.push(Piece { text: span, site: None, is_nameless: false });
         self.pieces.len() as PieceId - 1
     }
 
@@ -204,7 +206,9 @@ impl Layout {
         let bytes = text.of(&self.text);
         let (column, chain) = if bytes.last() == Some(&b'\n') {
             (LINE_END, 0)
-        } else if let Some(name) = name_start(bytes) {
+        } else if !self.pieces[piece as usize].is_nameless
+            && let Some(name) = name_start(bytes)
+        {
             (self.named_column(Span { start: text.start + name as u32, len: text.len - name as u32 }), 0)
         } else {
             let (parent_column, chain) = self
@@ -212,6 +216,7 @@ impl Layout {
                 .get(parent as usize)
                 .map_or((ColumnId::MAX, MAX_CHAIN), |site| (site.column, site.chain + 1));
             self.chained_sites.insert((parent, piece), id);
+            self.pieces[piece as usize].is_nameless = true;
             let column = *self.chained_columns.entry((parent_column, piece)).or_insert(self.column_count);
             (column, chain)
         };

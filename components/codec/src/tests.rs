@@ -38,6 +38,24 @@ fn requests(mut seed: u64, count: usize, has_partners: bool) -> Vec<u8> {
 }
 
 #[test]
+fn a_row_of_very_many_columns_comes_back() {
+    let name = |index: u32| index.to_string().bytes().map(|digit| char::from(digit + 49)).collect::<String>();
+    let line =
+        |row| (10..20_000).map(|index| format!(" {}={}", name(index), index * row % 977)).collect::<String>() + "\n";
+    assert!(checks::round_trip((1..12).map(line).collect::<String>().as_bytes(), 3).is_some());
+}
+
+#[test]
+fn digits_that_are_always_zero_cost_nothing() {
+    let size = |zeros: &str| {
+        let lines: String =
+            (1..20_000i64).map(|index| format!("took={}{zeros}\n", index * index % 9973 * 2 - 9001)).collect();
+        checks::round_trip(lines.as_bytes(), 3).expect("it is a log").len()
+    };
+    assert!(size("000") < size("") + 100, "{} bytes against {}", size("000"), size(""));
+}
+
+#[test]
 fn columns_that_follow_from_others_cost_next_to_nothing() {
     let size = |has_partners| checks::round_trip(&requests(1, 30_000, has_partners), 3).map(|stored| stored.len());
     let (with, without) = (size(true).expect("it is a log"), size(false).expect("it is a log"));

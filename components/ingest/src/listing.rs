@@ -159,6 +159,12 @@ impl Ingest {
                 }
             }
             gave_any |= !objects.is_empty();
+            if let Some(takes_more) = (&mut last_commit).now_or_never() {
+                if !takes_more? {
+                    return Ok(());
+                }
+                last_commit = future::ok(true).boxed();
+            }
             if objects.len() >= COMMIT_SIZE {
                 if !last_commit.await? {
                     return Ok(());

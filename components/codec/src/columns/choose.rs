@@ -66,8 +66,7 @@ impl Misses<'_> {
             return (found.trailing_zeros(), 0);
         }
         let old = self.old(wanted);
-        let difference =
-            |misses: &Self, base| wanted.number.wrapping_sub(misses.base(base, at, wanted.form, at_hand)) as i64;
+        let difference = |misses: &Self, base| misses.difference(misses.base(base, at, wanted.form, at_hand), wanted);
         let (base, usual) = (self.chooser.base, difference(self, self.chooser.base));
         if let Some((_, op, operand)) = old.filter(|&(bits, ..)| bits <= bit_length(usual) || wanted.form == WORD) {
             return (op, operand);

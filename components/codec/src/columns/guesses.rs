@@ -38,6 +38,8 @@ pub struct Inputs<'a> {
     /// The neighbour's id at each value, if there is a neighbour, and its values.
     pub neighbour: (&'a [u32], &'a [Value]),
     pub first_word: u32,
+    /// What all its numbers are multiples of.
+    pub unit: u32,
     /// A decoder has none.
     pub wanted: &'a [Cell],
 }
@@ -109,7 +111,7 @@ pub fn code<R: Range>(streams: &mut Streams<R>, scratch: &mut Scratch, inputs: I
         }
         let (Slot { id: keyed, older, trust, .. }, tracked, is_steady) = (slots[key], ids[track], streak >= STEADY);
         let (agree, at_hand) = (keyed == tracked, [keyed, tracked, older, last]);
-        let (mut id, mut kind, mut detail) = (keyed, None, 4);
+        let (mut id, mut odds, mut detail) = (keyed, None, 4);
         if trust >= TRUSTED && (agree || !is_steady) {
             let count = run.count.get_or_insert_with(|| {
                 run.len = streams.start_run(Context {
@@ -139,7 +141,7 @@ pub fn code<R: Range>(streams: &mut Streams<R>, scratch: &mut Scratch, inputs: I
             let grade = GRADES[usize::from(trust.min(TRUSTED))];
             let steadiness = usize::from(streak >= 1) + usize::from(streak >= 3) + usize::from(is_steady);
             let occasion = usize::from(grade) << 4 | steadiness << 2 | usize::from(agree) << 1 | usize::from(missed);
-            (id, kind) = (select(*streams.leaning(occasion) > 0, tracked, keyed), Some(occasion));
+            (id, odds) = (select(*streams.leaning(occasion) > 0, tracked, keyed), Some(occasion));
             missed = !streams.holds(occasion, R::ENCODES && is_wanted(&misses, id, at));
             detail = u32::from(grade.min(3)) | u32::from(streak > 0) << 4;
         }
@@ -147,8 +149,8 @@ pub fn code<R: Range>(streams: &mut Streams<R>, scratch: &mut Scratch, inputs: I
         if missed {
             id = misses.code(&mut streams.symbols, at, detail | u32::from(agree) << 3, slot, at_hand)?;
         }
-        if let Some(kind) = kind {
-            let leaning = streams.leaning(kind);
+        if let Some(occasion) = odds {
+            let leaning = streams.leaning(occasion);
             *leaning = (*leaning + i8::from(id == tracked) - i8::from(id == keyed)).clamp(-MOST_LEANING, MOST_LEANING);
         }
         slot.trust = select(id == keyed, trust.max(2).saturating_add(1), 1 + u8::from(trust > 2 || trust == 0));

@@ -3,7 +3,7 @@
 use super::choose::Chooser;
 use super::guesses::{Inputs, Slot};
 use crate::entropy::{Adaptive, Coder, Context, Range, bit_length};
-use crate::value::{Form, Value};
+use crate::value::{Form, Value, WORD};
 
 // Ways to code a value. Below these are the four ids at hand: the key's, the track's, the key's older one, and the last.
 pub const BY_ID: u32 = 4;
@@ -24,7 +24,7 @@ const OPERAND: u32 = 2;
 
 /// What stands before a column's first value. No value has its form.
 const NOTHING: Value = Value { number: 0, form: Form::MAX };
-/// With up to this many values, one symbol names an id.
+/// With up to this many ids, 0 among them, one symbol names any other.
 pub const FEW_VALUES: usize = 17;
 
 /// Memory that columns use in turn.
@@ -46,6 +46,11 @@ pub struct Misses<'a> {
     /// The last value that was coded as a difference, and one more than that difference's length.
     last_new: Value,
     last_bits: u8,
+}
+
+#[inline(always)]
+fn in_units(number: u64, unit: i64) -> i64 {
+    if unit == 1 { number as i64 } else { number as i64 / unit }
 }
 
 impl<'a> Misses<'a> {
@@ -100,7 +105,7 @@ impl<'a> Misses<'a> {
                 let usual = if slot.bits > 0 { slot.bits } else { self.last_bits };
                 let difference = coder.number(Context { detail: u32::from(usual / 5), ..context }, operand);
                 let base = self.base((op - DIFFERENCE) as usize, at, form, at_hand);
-                self.last_new = Value { number: base.wrapping_add(difference as u64), form };
+                self.last_new = Value { number: self.number_at(base, difference, form), form };
                 self.last_bits = bit_length(difference) as u8 + 1;
                 slot.bits = self.last_bits;
                 self.add(self.last_new)
@@ -114,6 +119,25 @@ impl<'a> Misses<'a> {
         ((id as usize) < self.values.len()).then_some(id)
     }
 
+    /// The number that lies so many of the column's units from `base`.
+    #[inline(always)]
+    fn number_at(&self, base: u64, difference: i64, form: Form) -> u64 {
+        let unit = self.unit_of(form);
+        in_units(base, unit).wrapping_add(difference).wrapping_mul(unit) as u64
+    }
+
+    /// The difference that gives `wanted`.
+    #[inline(always)]
+    pub fn difference(&self, base: u64, wanted: Value) -> i64 {
+        let unit = self.unit_of(wanted.form);
+        in_units(wanted.number, unit).wrapping_sub(in_units(base, unit))
+    }
+
+    #[inline(always)]
+    fn unit_of(&self, form: Form) -> i64 {
+        if form == WORD { 1 } else { self.inputs.unit.into() }
+    }
+
     #[inline(always)]
     fn add(&mut self, value: Value) -> u32 {
         self.values.push(value);
@@ -122,7 +146,7 @@ impl<'a> Misses<'a> {
 
     /// The number, in `form`, that a difference at `at` is from.
     #[inline(always)]
-    pub fn base(&self, which: usize, at: usize, form: Form, [keyed, tracked, _, last]: [u32; 4]) -> u64 {
+    pub fn base(&self, which: usize, at: usize, form: Form, [keyed, _, _, last]: [u32; 4]) -> u64 {
         let (near_ids, near_values) = self.inputs.neighbour;
         let number = |value: Value| value.in_unit_of(form).or_else(|| self.last_new.in_unit_of(form)).unwrap_or(0);
         let own = |id: u32| number(self.values[id as usize]);
@@ -134,7 +158,7 @@ impl<'a> Misses<'a> {
             3 => near(at),
             4 => own(last).wrapping_add(near(at)).wrapping_sub(near(at.wrapping_sub(1))),
             5 => number(self.last_new),
-            _ => own(tracked),
+            _ => own(keyed).wrapping_add(near(at)),
         }
     }
 }

@@ -34,15 +34,15 @@ const TEMPLATES: u32 = 1;
 const FIXING: u32 = 2;
 
 /// For each pair of streams: how many of the columns with these `lens` it holds, and how many values.
-fn groups(lens: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
-    let mut groups: Vec<(usize, usize)> = Vec::new();
+fn batches(lens: impl Iterator<Item = usize>) -> Vec<(usize, usize)> {
+    let mut batches: Vec<(usize, usize)> = Vec::new();
     for len in lens {
-        match groups.last_mut().filter(|(_, values)| *values < SHARED_VALUES) {
+        match batches.last_mut().filter(|(_, values)| *values < SHARED_VALUES) {
             Some((columns, values)) => (*columns, *values) = (*columns + 1, *values + len),
-            None => groups.push((1, len)),
+            None => batches.push((1, len)),
         }
     }
-    groups
+    batches
 }
 
 /// `None` means that the block is too unlike a log.
@@ -65,9 +65,10 @@ pub fn encode(block: &[u8], effort: &Effort) -> Option<Vec<u8>> {
 
     let mut word_groups = vec![0; columns.len()];
     split.word_columns.iter().zip(1..).for_each(|(&column, group)| word_groups[column as usize] = group);
-    let (groups, mut planner) = (groups(columns[1..].iter().map(Vec::len)), Planner::new(&templates, &of_rows, effort));
+    let (batches, mut planner) =
+        (batches(columns[1..].iter().map(Vec::len)), Planner::new(&templates, &of_rows, effort));
     let mut columns = columns.into_iter().zip(word_groups).skip(1);
-    for (count, size) in groups {
+    for (count, size) in batches {
         let mut streams = Streams::for_writing(size);
         for (cells, word_group) in columns.by_ref().take(count) {
             let rows: Vec<_> = cells.iter().map(|cell| cell.row()).collect();
@@ -97,13 +98,14 @@ pub fn decode(dictionaries: Dictionaries, mut input: &[u8], window: Window<'_>) 
     table.start(column);
 
     let columns = templates.rows_by_column(layout.column_count as usize);
-    let groups = groups(columns[1..].iter().map(Vec::len));
+    let batches = batches(columns[1..].iter().map(Vec::len));
     let mut columns = columns.into_iter().skip(1);
-    for (count, size) in groups {
+    for (count, size) in batches {
         let mut streams = Streams::for_reading(size, &mut input)?;
         for rows in columns.by_ref().take(count) {
             table.code_column(&mut streams, Plan::default(), rows, &[])?;
         }
     }
-    render::render(&templates, &layout, words, table.columns, window)
+    drop((pieces, sites));
+    render::render(&templates, &layout, words, table.into_columns(), window)
 }

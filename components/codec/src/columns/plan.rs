@@ -12,11 +12,12 @@ use crate::value::WORD;
 
 /// A column that changes less often gets no plan.
 const LEAST_CHANGES: usize = 8;
-/// No chain of partners is longer, so that reading one column takes few others.
+/// No chain of partners is longer, so that one column depends on few others.
 const MAX_DEPTH: u8 = 4;
 /// Partners are looked for in a column's own row and so many before it, among so many slots.
 const ROWS_BACK: usize = 8;
 const SLOTS_BACK: usize = 100;
+const WIDE_ROW: usize = 512;
 /// A key is tried on this many stretches of the column, and a neighbour on this many values.
 const STRETCHES: usize = 4;
 const NEAR_SAMPLE: usize = 24;
@@ -49,6 +50,7 @@ impl<'a> Planner<'a> {
         if changes >= LEAST_CHANGES {
             let candidates = self.candidates(earlier, rows[rows.len() / 2] as usize);
             plan.key = self.key(earlier, &candidates, rows, cells, changes);
+            plan.unit = unit(cells);
             plan.neighbour = neighbour(earlier, &candidates, rows, cells);
         }
         let partners = [if let Key::Partner(column) = plan.key { column } else { 0 }, plan.neighbour];
@@ -60,7 +62,9 @@ impl<'a> Planner<'a> {
     /// The earlier columns that vary, and that stand near the next one in `row`, nearest first.
     fn candidates(&self, earlier: &[Column], row: usize) -> Vec<ColumnId> {
         let columns = |row: usize| &self.templates[self.rows[row].value().number as usize];
-        let place = columns(row).iter().position(|&column| column as usize == earlier.len()).unwrap_or(0);
+        // In a very wide row, the columns are most likely new, and so in order.
+        let place = columns(row).iter().take(WIDE_ROW).position(|&column| column as usize == earlier.len());
+        let place = place.unwrap_or_else(|| columns(row).partition_point(|&column| (column as usize) < earlier.len()));
         let (before, after) = columns(row).split_at(place);
         let above = (row.saturating_sub(ROWS_BACK)..row).rev().flat_map(|row| columns(row).iter().rev());
         let mut candidates = Vec::new();
@@ -127,6 +131,23 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// The greatest common divisor of the numbers, or 0 if that is of no use. Times often have fewer digits than they
+/// show, and sizes come in pages.
+fn unit(cells: &[Cell]) -> u32 {
+    let mut unit = 0;
+    for value in cells.iter().map(|cell| cell.value()).filter(|value| value.form != WORD) {
+        let mut rest = (value.number as i64).unsigned_abs();
+        while unit != 0 {
+            (rest, unit) = (unit, rest % unit);
+        }
+        unit = rest;
+        if unit == 1 {
+            break;
+        }
+    }
+    u32::try_from(unit).ok().filter(|&unit| unit > 1).unwrap_or(0)
+}
+
 /// The column whose numbers lie nearest to these, or move most like them, if that beats going without.
 fn neighbour(earlier: &[Column], candidates: &[ColumnId], rows: &[u32], cells: &[Cell]) -> ColumnId {
     let (stride, value) = ((cells.len() / NEAR_SAMPLE).max(4), |at: usize| cells[at].value());
@@ -153,5 +174,9 @@ fn neighbour(earlier: &[Column], candidates: &[ColumnId], rows: &[u32], cells: &
             best = (candidate, costs[0].min(costs[1]));
         }
     }
-    best.0
+    // With none, the nearest column of numbers may yet be what this one sums for each key.
+    let is_alike =
+        |&&column: &&ColumnId| earlier[column as usize].values[1].form == value(0).form && value(0).form != WORD;
+    let is_dear = best.0 == 0 && best.1 as usize > 8 * sample.len();
+    candidates.iter().take(2).find(is_alike).filter(|_| is_dear).map_or(best.0, |&column| column)
 }

@@ -69,6 +69,8 @@ pub struct Plan {
     pub neighbour: ColumnId,
     /// The group of the words that it brings, counting from 1, or 0.
     pub word_group: u32,
+    /// What all its numbers are multiples of, or 0.
+    pub unit: u32,
 }
 
 pub struct Table {
@@ -94,6 +96,10 @@ impl Table {
         }
     }
 
+    pub fn into_columns(self) -> Vec<Column> {
+        self.columns
+    }
+
     /// Codes `len` values that belong to no rows.
     pub fn code_sequence<R: Range>(
         &mut self,
@@ -104,7 +110,7 @@ impl Table {
         len: usize,
         wanted: &[Cell],
     ) -> Option<Column> {
-        let inputs = Inputs { scope, len, keys, neighbour: (&[], &[]), first_word, wanted };
+        let inputs = Inputs { scope, len, keys, neighbour: (&[], &[]), first_word, unit: 1, wanted };
         guesses::code(streams, &mut self.scratch, inputs)
     }
 
@@ -121,7 +127,7 @@ impl Table {
         rows: Vec<u32>,
         wanted: &[Cell],
     ) -> Option<()> {
-        let Plan { key, neighbour, word_group } = self.code_plan(streams, plan, rows.len())?;
+        let Plan { key, neighbour, word_group, unit } = self.code_plan(streams, plan, rows.len())?;
         let [key_ids, near_ids] = &mut self.aligned;
         let keys = match key {
             Key::None => Keys::None,
@@ -140,6 +146,7 @@ impl Table {
             keys,
             neighbour: (near_ids, &near.values),
             first_word: *self.first_words.get(word_group as usize)?,
+            unit: unit.max(1),
             wanted,
         };
         let column = guesses::code(streams, &mut self.scratch, inputs)?;
@@ -169,6 +176,11 @@ impl Table {
         let step = i64::from(plan.word_group) - i64::from(self.last_group);
         let step = number(2, if plan.word_group == 0 { 0 } else { step });
         self.last_group = self.last_group.wrapping_add(step);
-        Some(Plan { key, neighbour, word_group: if step == 0 { 0 } else { self.last_group } })
+        Some(Plan {
+            key,
+            neighbour,
+            word_group: if step == 0 { 0 } else { self.last_group },
+            unit: number(3, plan.unit.into()),
+        })
     }
 }

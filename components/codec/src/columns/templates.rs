@@ -37,7 +37,7 @@ impl Templates {
                 while let piece = pieces.next()?
                     && piece != ROW_END
                 {
-                    if piece as usize > layout.piece_count() || layout.sites.len() >= MAX_SITES {
+                    if piece as usize > layout.piece_count() || layout.sites.len() > MAX_SITES {
                         return None;
                     }
                     previous = layout.site_after(previous, piece - 1);
