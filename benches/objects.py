@@ -4,12 +4,14 @@ import argparse
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
 from api import serving
+from cluster import postgres
 from commands import call
 from measure import Command, Rows, parts, run, run_cases, size, write_logs
 
@@ -59,7 +61,14 @@ def tiny_beside_large(args: argparse.Namespace, scratch: Path) -> Rows:
     write_objects(args.sets, scratch / "large", 200_000)
     # Or the catalog's first sync would wait for all of those files.
     os.sync()
-    with serving(args.logbale, scratch / "home", ["--allow", str(scratch)], []) as service:
+    yield ["a tiny job beside one of 200,000 objects, through the API", time_tiny_jobs(args, scratch, []), "0.5 s"]
+    shutil.rmtree(scratch / "home")
+    with postgres(scratch) as url:
+        yield ["the same on PostgreSQL", time_tiny_jobs(args, scratch, [f"LOGBALE_DATABASE_URL={url}"]), "0.5 s"]
+
+
+def time_tiny_jobs(args: argparse.Namespace, scratch: Path, settings: Command) -> str:
+    with serving(args.logbale, scratch / "home", ["--allow", str(scratch)], settings) as service:
 
         def submit(source: Path, dataset: str) -> int:
             return int(json.loads(call(service.port, "jobs", {"sources": [str(source)], "dataset": dataset}))["job_id"])
@@ -73,8 +82,7 @@ def tiny_beside_large(args: argparse.Namespace, scratch: Path) -> Rows:
             if status(submit(log, "tiny"), 300) != "succeeded":
                 raise RuntimeError("a tiny job did not succeed")
             times.append(time.perf_counter() - started)
-    measured = f"median {statistics.median(times):.2f} s, worst {max(times):.2f} s"
-    yield ["a tiny job beside one of 200,000 objects, through the API", measured, "0.5 s"]
+    return f"median {statistics.median(times):.2f} s, worst {max(times):.2f} s"
 
 
 def million(args: argparse.Namespace, scratch: Path) -> Rows:
