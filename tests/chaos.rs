@@ -4,7 +4,7 @@
 //! `CHAOS_SEEDS=FIRST..END` runs other seeds than the usual few.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,12 +12,13 @@ use fastrand::Rng;
 use futures::TryStreamExt;
 use logbale_catalog::JobStatus;
 use logbale_query::{Scope, Versions};
-use logbale_store::{Error, ErrorKind, Memory, Operation};
+use logbale_store::{Error, ErrorKind, Memory, Operation, Stores};
 use logbale_task_io::{DatasetName, SourceCleanup};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::support::rig::Rig;
+use crate::support::until;
 
 const ROUNDS: usize = 4;
 /// Sources are deleted only for `default`. This one is deleted, held and expired at random.
@@ -102,11 +103,13 @@ async fn act(rig: &mut Rig, rng: &mut Rng) {
 }
 
 /// A process is a runtime with a catalog handle of its own. It crashes by dropping both, with no clean-up.
-fn process(first: &Rig, mut rng: Rng, crash: &Notify) {
+/// The stores that it gives last as long as any of its threads.
+fn process(first: &Rig, mut rng: Rng, crash: &Notify) -> Weak<Stores> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let mut rig = first.sibling().await;
         rig.output.target_archive_size = 1024;
+        let stores = Arc::downgrade(&rig.stores);
         // Few crashes would fall between the catalog's transactions if only the store called for them.
         let lifetime = Duration::from_micros(if rng.u8(..3) == 0 { rng.u64(..40_000) } else { 2_000_000 });
         let work = async {
@@ -119,7 +122,8 @@ fn process(first: &Rig, mut rng: Rng, crash: &Notify) {
             () = crash.notified() => {}
             () = tokio::time::sleep(lifetime) => {}
         }
-    });
+        stores
+    })
 }
 
 async fn contents(rig: &Rig, dataset: &str) -> Vec<(String, Bytes)> {
@@ -153,11 +157,12 @@ async fn run(seed: u64) {
         let crash = Arc::<Notify>::default();
         writer.write_some(&mut rng);
         inject_faults(&writer, rng.fork(), crash.clone());
-        std::thread::scope(|threads| {
-            for rng in [rng.fork(), rng.fork()] {
-                threads.spawn(|| process(&rig, rng, &crash));
-            }
+        let leftovers = std::thread::scope(|threads| {
+            let processes = [rng.fork(), rng.fork()].map(|rng| threads.spawn(|| process(&rig, rng, &crash)));
+            processes.map(|process| process.join().unwrap())
         });
+        // Unlike in a real crash, a packer's thread outlives its runtime for a moment, and holds the catalog meanwhile.
+        until("the processes are gone", async || leftovers.iter().all(|stores| stores.strong_count() == 0)).await;
         rig.memory.heal();
         check_invariants(&rig, &writer).await;
     }
