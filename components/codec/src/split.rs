@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 use crate::layout::{ColumnId, Item, LINE_END, Layout, MAX_SITES, PieceId, START, SiteId, Span};
 use crate::token::{self, Token};
 use crate::value::{Value, WORD};
+use crate::words::first_words;
 
 /// After this many new pieces have followed a site, JSON strings there become values.
 const VARIED_SITE: u32 = 24;
@@ -244,8 +245,7 @@ impl Splitter<'_> {
             }
             word_groups[*group] += 1;
         }
-        let mut next_in_group: Vec<u32> =
-            word_groups.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+        let mut next_in_group: Vec<u32> = first_words(&word_groups).collect();
         let mut words = vec![Span::default(); self.words.len()];
         let mut renumbered = Vec::with_capacity(words.len());
         for &(span, column) in &self.words {

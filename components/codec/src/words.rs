@@ -40,6 +40,11 @@ pub struct Words {
     pub groups: Vec<u32>,
 }
 
+/// The number of each group's first word, given how many words the `groups` have.
+pub fn first_words(groups: &[u32]) -> impl Iterator<Item = u32> {
+    groups.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)))
+}
+
 /// A shape that a group used lately, and the numbers that it last held.
 #[derive(Clone, Copy, Default)]
 struct Recent {

@@ -38,19 +38,12 @@ pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Resul
     let dataset = catalog.dataset(name).await?;
     zone.map(zone_named).transpose()?;
     let old = &dataset.reading;
+    let text = |new: &Option<Option<String>>, old: &Option<String>| {
+        new.as_ref().unwrap_or(old).clone().filter(|text| !text.is_empty())
+    };
     let reading = Reading {
-        timestamp_key: change
-            .timestamp_key
-            .as_ref()
-            .unwrap_or(&old.timestamp_key)
-            .clone()
-            .filter(|key| !key.is_empty()),
-        time_format: change
-            .time_format
-            .as_ref()
-            .unwrap_or(&old.time_format)
-            .clone()
-            .filter(|format| !format.is_empty()),
+        timestamp_key: text(&change.timestamp_key, &old.timestamp_key),
+        time_format: text(&change.time_format, &old.time_format),
         date_order: change.date_order.unwrap_or(old.date_order),
         patterns: change
             .patterns

@@ -6,6 +6,7 @@ use super::streams::Streams;
 use crate::entropy::{Coder, Context, Range};
 use crate::layout::ColumnId;
 use crate::value::Value;
+use crate::words::first_words;
 
 const PLAN_STEP: u32 = 4;
 /// The scope of column 1. Those of the others follow.
@@ -86,12 +87,11 @@ pub struct Table {
 impl Table {
     /// `word_groups` are the counts of words in each.
     pub fn new(word_groups: &[u32]) -> Self {
-        let firsts = word_groups.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count)));
         Self {
             columns: Vec::new(),
             scratch: Scratch::default(),
             aligned: Default::default(),
-            first_words: [u32::MAX].into_iter().chain(firsts).collect(),
+            first_words: [u32::MAX].into_iter().chain(first_words(word_groups)).collect(),
             last_group: 0,
         }
     }
