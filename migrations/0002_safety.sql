@@ -128,3 +128,17 @@ CREATE TABLE fingerprints (
     fingerprint <bytes> NOT NULL
 ) <clustered table>;
 DELETE FROM growths WHERE grew = 0;
+
+-- The steps of a job whose work is archives, each with how many rounds it has done, and what they share.
+CREATE TABLE job_steps (
+    job_id <int> NOT NULL,
+    step <int> NOT NULL,
+    rounds <int> NOT NULL,
+    content_bytes <int> NOT NULL,
+    input <bytes> NOT NULL,
+    PRIMARY KEY (job_id, step)
+) <table>;
+CREATE INDEX job_steps_by_round ON job_steps (job_id, rounds, step);
+ALTER TABLE jobs ADD COLUMN findings <bytes>;
+ALTER TABLE jobs ADD COLUMN records <int> NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN files <int> NOT NULL DEFAULT 0;

@@ -12,8 +12,8 @@ use futures::TryStreamExt;
 use logbale_archive::Manifest;
 use logbale_catalog::JobStatus;
 use logbale_examples::{Kind, log};
-use logbale_query::Scope;
-use logbale_query::search::{Kql, RecordSearch};
+use logbale_query::search::Search;
+use logbale_query::{Scope, Versions};
 use logbale_records::Container;
 use logbale_store::{Error, ErrorKind, Operation, local_location};
 use logbale_task_io::{
@@ -64,8 +64,11 @@ async fn read_back(rig: &Rig) -> BTreeMap<String, Expected> {
             objects.insert(object.object.meta.key.to_string(), blake3::hash(&content).to_string());
         }
         let window = query.window(&dataset, Some("2026-01-01T00:00Z"), Some("2026-01-01T00:01Z")).await.unwrap();
-        let search = RecordSearch::new(Kql::new("level: ERROR", false).unwrap(), window.clone(), false, |_| Ok(()));
-        let errors_in_first_minute = query.scan(&dataset, None, &window, search).await.unwrap().reader.matched;
+        let (scope, search) =
+            (Scope { versions: Versions::All, ..scope }, Search::new(crate::support::rig::kql("level: ERROR"), window));
+        let mut results = query.search(&scope, search).await.unwrap();
+        while results.next().await.unwrap().is_some() {}
+        let errors_in_first_minute = results.finish().matches;
         assert!(errors_in_first_minute > 0);
         found.insert(dataset.to_string(), Expected { objects, errors_in_first_minute });
     }

@@ -8,11 +8,10 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use logbale_catalog::{NewJob, Totals};
 use logbale_ingest::Request;
-use logbale_query::search::{Grep, GrepOptions, Line, Pattern};
+use logbale_query::search::{GrepOptions, Search, Window};
 use logbale_query::{Scope, Versions};
 use logbale_store::{Directory, Stores};
 use logbale_task_io::{Location, Selection, SourceCleanup, StoreRef};
-use parking_lot::Mutex;
 
 use crate::support::cli::Cli;
 use crate::support::database::create_database;
@@ -48,15 +47,10 @@ fn append(rig: &Rig, disk: &str, text: &str) {
 
 /// Every line that a search finds, after its object's name.
 async fn lines(rig: &Rig) -> Vec<String> {
-    let (query, dataset, found) = (rig.query(), Default::default(), Arc::new(Mutex::new(Vec::new())));
-    let (window, sink) = (query.window(&dataset, None, None).await.unwrap(), found.clone());
-    let emit = move |line: Line<'_>| {
-        sink.lock().push(format!("{} {}", line.object.location, line.text.escape_ascii()));
-        Ok(())
-    };
-    let grep = Grep::new(Pattern::new(&[".".to_owned()], GrepOptions::default()).unwrap(), window.clone(), false, emit);
-    query.scan(&dataset, None, &window, grep).await.unwrap();
-    let mut found = found.lock().clone();
+    let (rows, _) =
+        rig.search(Search::new(crate::support::rig::lines_with(".", GrepOptions::default()), Window::ALWAYS)).await;
+    let mut found: Vec<_> =
+        rows.iter().map(|row| format!("{} {}", row.origin.location, row.text.escape_ascii())).collect();
     found.sort();
     found
 }

@@ -1,34 +1,33 @@
 //! `grep` against a plain scan of the originals.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use fastrand::Rng;
 use jiff::Timestamp;
 use logbale_examples::{Kind, log};
-use logbale_query::search::{Grep, GrepOptions, Line, Pattern, Window};
-use parking_lot::Mutex;
+use logbale_query::search::{Counting, GrepOptions, Search, Window};
 use regex::bytes::RegexBuilder;
 
-use crate::support::rig::Rig;
+use crate::support::rig::{Rig, lines_with};
 
 /// By key: each given line's number, whether it is selected, and a hash of its text.
 type Lines = BTreeMap<String, Vec<(u64, bool, blake3::Hash)>>;
 
 async fn grep(rig: &Rig, pattern: &str, options: GrepOptions, window: &Window) -> Lines {
-    let found = Arc::<Mutex<Lines>>::default();
-    let lines = found.clone();
-    let emit = move |line: Line<'_>| {
-        lines.lock().entry(line.object.location.key.to_string()).or_default().push((
-            line.number,
-            line.selected,
-            blake3::hash(line.text),
+    let (search, mut found) = (|| Search::new(lines_with(pattern, options), window.clone()), Lines::new());
+    let (rows, _) = rig.search(search()).await;
+    for row in &rows {
+        found.entry(row.origin.location.key.to_string()).or_default().push((
+            row.line,
+            row.is_selected,
+            blake3::hash(&row.text),
         ));
-        Ok(())
-    };
-    let reader = Grep::new(Pattern::new(&[pattern.to_owned()], options).unwrap(), window.clone(), false, emit);
-    assert!(rig.query().scan(&Default::default(), None, window, reader).await.unwrap().failures.is_empty());
-    std::mem::take(&mut found.lock())
+    }
+    if options.before + options.after == 0 {
+        let (_, counted) = rig.search(Search { listing: None, counting: Some(Counting::default()), ..search() }).await;
+        assert_eq!(counted.matches, rows.len() as u64, "{pattern:?} with {options:?}");
+    }
+    found
 }
 
 /// Where a window is bounded, a line's time is the `2026-01-02 03:04:05.678` that it starts with, or that of the line before.
@@ -74,7 +73,10 @@ async fn assert_equal(rig: &Rig, pattern: &str, options: GrepOptions, window: &W
 
 /// Some bytes of a line of `text`, perhaps changed, and perhaps with wildcards.
 fn pattern_from(rng: &mut Rng, text: &[u8], fixed: bool) -> String {
-    let part = text[rng.usize(..text.len())..].iter().take(rng.usize(1..50)).take_while(|&&byte| byte != b'\n');
+    let part = text[rng.usize(..text.len())..]
+        .iter()
+        .take(rng.usize(1..50))
+        .take_while(|&&byte| byte != b'\n' && byte.is_ascii());
     let spell = |&byte: &u8| match rng.u8(..40) {
         0 => "7".to_owned(),
         1 => char::from(byte)
@@ -86,6 +88,7 @@ fn pattern_from(rng: &mut Rng, text: &[u8], fixed: bool) -> String {
         3 => r"[^x]*".to_owned(),
         4 => format!("(zz|{})+", regex::escape(&char::from(byte).to_string())),
         5 => r"\s?\S".to_owned(),
+        6 => rng.choice([r"\b", r"\d+", "$", "^", r"\w"]).unwrap().to_owned(),
         _ => regex::escape(&char::from(byte).to_string()),
     };
     part.map(spell).collect()
@@ -103,6 +106,13 @@ async fn generated_patterns_find_what_a_plain_scan_finds() {
         log(Kind::Access, 2, 70_000),
         log(Kind::Java, 3, 70_000),
         ids.collect::<String>().into_bytes(),
+        format!(
+            "{{\"Records\":[{}]}}\n",
+            String::from_utf8(log(Kind::Json, 4, 9000)).unwrap().trim().replace('\n', ",")
+        )
+        .repeat(9)
+        .into_bytes(),
+        "é 12 naïve\n \n\nstraße-7 Kelvin \u{212a}9\t0x1f\t\n".repeat(3000).into_bytes(),
     ];
     texts
         .iter()
@@ -110,7 +120,7 @@ async fn generated_patterns_find_what_a_plain_scan_finds() {
         .for_each(|(index, text)| rig.put(&format!("logs/{index}"), text[..text.len() - index % 2].to_vec()));
     rig.compress(&["logs"]).await;
     let mut matched = 0;
-    for _ in 0..300 {
+    for _ in 0..500 {
         let mut one_in = |count| rng.u8(..count) == 0;
         let options = GrepOptions {
             fixed_strings: one_in(2),
@@ -127,7 +137,7 @@ async fn generated_patterns_find_what_a_plain_scan_finds() {
             assert_equal(&rig, &pattern_from(&mut rng, text, options.fixed_strings), options, &Window::ALWAYS).await,
         );
     }
-    assert!((100..280).contains(&matched), "{matched} of the patterns matched");
+    assert!((150..460).contains(&matched), "{matched} of the patterns matched");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,16 +1,16 @@
 //! `search` against a naive evaluation of each parsed record.
 
-use std::sync::Arc;
-
 use fastrand::Rng;
-use logbale_query::search::{Hit, Kql, RecordSearch, Window};
-use parking_lot::Mutex;
+use logbale_query::search::{Counting, Kql, Search, Window};
 use serde_json::{Map, Value, json};
 
-use crate::support::rig::Rig;
+use crate::support::rig::{Rig, kql};
 
-const KEYS: [&str; 4] = ["a", "b", "level", "é k"];
-const STRINGS: [&str; 8] = ["ERROR", "disk full", "a/b", "say \"hi\"", "né😀", "", "5", "x*y\\"];
+const KEYS: [&str; 5] = ["a", "b", "level", "é k", "v4"];
+const STRINGS: [&str; 10] =
+    ["ERROR", "3fa85f6457174562", "up\tid7 0x1f", "disk full", "a/b", "say \"hi\"", "né😀", "", "5", "x*y\\"];
+
+const COUNT: u64 = 1800;
 
 fn value(rng: &mut Rng, depth: u32) -> Value {
     match rng.u8(..if depth < 3 { 10 } else { 7 }) {
@@ -28,8 +28,8 @@ fn object(rng: &mut Rng, depth: u32) -> Map<String, Value> {
 }
 
 /// One of the many ways to write `record`.
-fn spell(rng: &mut Rng, record: &Value) -> String {
-    let text = if rng.u8(..4) == 0 { format!("{record:#}") } else { record.to_string() };
+fn spell(rng: &mut Rng, record: &Value, may_indent: bool) -> String {
+    let text = if may_indent && rng.u8(..4) == 0 { format!("{record:#}") } else { record.to_string() };
     match rng.u8(..12) {
         0 => text.replace('R', r"\u0052").replace('/', r"\/").replace("\"a\"", r#""\u0061""#),
         1 => text.replace('é', r"\u00E9").replace('😀', r"\ud83d\ude00").replace('k', r"\u006B"),
@@ -57,14 +57,14 @@ impl Query {
     fn random(rng: &mut Rng, depth: u32) -> Self {
         let part = |rng: &mut Rng| Box::new(Self::random(rng, depth + 1));
         let word = |rng: &mut Rng| {
-            *rng.choice(&[&STRINGS[..], &["true", "null", "3", "2.5", "3.0", "absent"]].concat()).unwrap()
+            *rng.choice(&[&STRINGS[..], &["1700", "true", "null", "3", "2.5", "3.0", "absent"]].concat()).unwrap()
         };
         match rng.u8(..if depth < 2 { 10 } else { 5 }) {
             5 => Self::Not(part(rng)),
             6 | 7 => Self::Both(part(rng), part(rng)),
             8 | 9 => Self::Either(part(rng), part(rng)),
             _ => Self::Field(
-                (0..rng.usize(1..3)).map(|_| *rng.choice(&[&KEYS[..], &["*"]].concat()).unwrap()).collect(),
+                (0..rng.usize(1..3)).map(|_| *rng.choice(&[&KEYS[..], &["*", "id"]].concat()).unwrap()).collect(),
                 match rng.u8(..8) {
                     0 => Test::Exists,
                     1 => Test::Has(rng.choice(["RR", "k f", "/", "é", "\"", "*y"]).unwrap()),
@@ -137,17 +137,13 @@ fn values_at<'a>(value: &'a Value, path: &[&str]) -> Vec<&'a Value> {
 
 /// The `id` of each matching record.
 async fn search(rig: &Rig, query: &str) -> Vec<u64> {
-    let found = Arc::<Mutex<Vec<u64>>>::default();
-    let ids = found.clone();
-    let emit = move |hit: Hit<'_>| {
-        let line = hit.on_one_line().collect::<Vec<_>>().concat();
-        assert!(!line.contains(&b'\n'));
-        ids.lock().push(serde_json::from_slice::<Value>(&line).unwrap()["id"].as_u64().unwrap());
-        Ok(())
-    };
-    let reader = RecordSearch::new(Kql::new(query, false).unwrap(), Window::ALWAYS, false, emit);
-    assert!(rig.query().scan(&Default::default(), None, &Window::ALWAYS, reader).await.unwrap().failures.is_empty());
-    let mut found = std::mem::take(&mut *found.lock());
+    let search = || Search::new(kql(query), Window::ALWAYS);
+    let (rows, _) = rig.search(search()).await;
+    assert!(rows.iter().all(|row| !row.text.contains(&b'\n')));
+    let (_, counted) = rig.search(Search { listing: None, counting: Some(Counting::default()), ..search() }).await;
+    assert_eq!(counted.matches, rows.len() as u64, "{query}");
+    let mut found: Vec<_> =
+        rows.iter().map(|row| serde_json::from_slice::<Value>(&row.text).unwrap()["id"].as_u64().unwrap()).collect();
     found.sort();
     found
 }
@@ -156,13 +152,22 @@ async fn search(rig: &Rig, query: &str) -> Vec<u64> {
 async fn generated_queries_match_what_a_naive_evaluation_does() {
     let (mut rig, mut rng) = (Rig::new().await, Rng::with_seed(1));
     rig.output.target_archive_size = 1024;
-    let records: Vec<Value> =
-        (0..400).map(|id| object(&mut rng, 0).into_iter().chain([("id".to_owned(), json!(id))]).collect()).collect();
-    for (index, group) in records.chunks(50).enumerate() {
-        let spelled: Vec<_> = group.iter().map(|record| spell(&mut rng, record)).collect();
+    // Records come again with other numbers, so that they share templates and their blocks take the column codec.
+    let kinds: Vec<_> = (0..60).map(|_| object(&mut rng, 0)).collect();
+    let record = |id: u64| {
+        let fresh = rng.bool().then(|| (KEYS[rng.usize(..2)].to_owned(), value(&mut rng, 2)));
+        kinds[rng.usize(..kinds.len())]
+            .clone()
+            .into_iter()
+            .chain(fresh)
+            .chain([("id".to_owned(), json!(id)), ("pad".to_owned(), json!("-".repeat(220)))])
+            .collect()
+    };
+    let records: Vec<Value> = (0..COUNT).map(record).collect();
+    for (index, group) in records.chunks(300).enumerate() {
+        let spelled: Vec<_> = group.iter().map(|record| spell(&mut rng, record, index >= 4)).collect();
         let text = match index % 4 {
-            // Enough text that these take the log codec, and their dictionaries are put to use.
-            0 => spelled.join("\r\n") + &"\n".repeat(70_000),
+            0 => spelled.join("\r\n") + "\n\n",
             1 => spelled.concat(),
             2 => format!("[\n{}\n]\n", spelled.join(",\n")),
             _ => format!("{{\"Records\":[{}]}}", spelled.join(",")),
@@ -173,9 +178,9 @@ async fn generated_queries_match_what_a_naive_evaluation_does() {
     let mut selective = 0;
     for _ in 0..250 {
         let query = Query::random(&mut rng, 0);
-        let wanted: Vec<_> = (0..400).filter(|&id| query.holds(&records[id as usize])).collect();
+        let wanted: Vec<_> = (0..COUNT).filter(|&id| query.holds(&records[id as usize])).collect();
         assert_eq!(search(&rig, &query.text()).await, wanted, "{}", query.text());
-        selective += u32::from((1..400).contains(&wanted.len()));
+        selective += u32::from((1..COUNT).contains(&(wanted.len() as u64)));
     }
     assert!(selective > 150, "only {selective} queries told records apart");
 }

@@ -11,7 +11,8 @@ use logbale_cleaner::{Chores, Cleaner, Report};
 use logbale_coordinator::{Coordinator, JobSubmitter, RunnerOptions};
 use logbale_examples::{Kind, log};
 use logbale_ingest::{Ingest, Request, open_job};
-use logbale_query::{Query, Scope};
+use logbale_query::search::{GrepOptions, Kql, Matcher, Pattern, Row, Search, Searched};
+use logbale_query::{Query, Scope, Versions};
 use logbale_runner_embedded::EmbeddedRunner;
 use logbale_runtime::Cores;
 use logbale_store::{Memory, Stores};
@@ -36,6 +37,14 @@ pub struct Rig {
 
 pub fn in_memory(key: &str) -> Location {
     Location { store: StoreRef::Custom("memory".to_owned()), key: key.into() }
+}
+
+pub fn kql(query: &str) -> Matcher {
+    Matcher::Records(Kql::new(query, false).unwrap().into())
+}
+
+pub fn lines_with(pattern: &str, options: GrepOptions) -> Matcher {
+    Matcher::Lines(Pattern::new(&[pattern.to_owned()], options).unwrap().into())
 }
 
 impl Rig {
@@ -162,7 +171,19 @@ impl Rig {
     }
 
     pub fn query(&self) -> Query {
-        Query { catalog: self.catalog.clone(), stores: self.stores.clone(), cores: Cores::all() }
+        Query::new(self.catalog.clone(), self.stores.clone(), Cores::all())
+    }
+
+    /// The rows of a search that reads all that it should, and how it ended.
+    pub async fn search(&self, search: Search) -> (Vec<Row>, Searched) {
+        let scope = Scope { dataset: self.dataset.parse().unwrap(), source: None, versions: Versions::All };
+        let (mut results, mut rows) = (self.query().search(&scope, search).await.unwrap(), Vec::new());
+        while let Some(more) = results.next().await.unwrap() {
+            rows.extend(more);
+        }
+        let searched = results.finish();
+        assert!(searched.failures.is_empty(), "{:?}", searched.failures);
+        (rows, searched)
     }
 
     /// The newest archived content of each key.

@@ -12,6 +12,8 @@ pub enum Damage {
     Manifest,
     #[error("one of its blocks is damaged")]
     Block,
+    #[error("its index is damaged")]
+    Index,
     #[error("an object in it does not match its hash")]
     Content,
     #[error("it holds other objects than were published in it")]

@@ -8,7 +8,7 @@ use logbale_task_io::{DatasetName, Location, ObjectMeta, StoreRef};
 use serde::{Deserialize, Serialize};
 
 use crate::block::MAX_BLOCK_LEN;
-use crate::{Block, Damage, PackedBlock, Unknown, table};
+use crate::{Block, Checked, Damage, PackedBlock, Unknown, table};
 
 const MAGIC: [u8; 4] = *b"BALE";
 const VERSION: u16 = 2;
@@ -97,24 +97,37 @@ pub struct Manifest {
     pub entries: Vec<Entry>,
 }
 
-/// A manifest as it is stored. Its table of objects is the slow part to decode, and a search may never need it.
+/// A manifest as it is stored, without its objects. They are most of it, and a search may never need them.
 #[derive(Serialize, Deserialize)]
 pub struct Outline {
-    header: Header,
+    pub header: Header,
     pub blocks: Vec<Block>,
+    /// They lie just before it.
+    #[serde(default)]
+    objects: Option<Checked>,
+    /// In format 1, they are inside it.
+    #[serde(skip)]
+    inner_objects: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Objects {
     table: Vec<PackedBlock>,
     #[serde(with = "serde_bytes")]
     hashes: Vec<u8>,
 }
 
 impl Manifest {
-    /// The bytes that follow the last block. They have been read back and compared.
-    pub fn to_tail(&self) -> Result<Vec<u8>, Damage> {
+    /// The bytes that follow the last block and its index. They have been read back and compared.
+    pub(crate) fn to_tail(&self) -> Result<Vec<u8>, Damage> {
         let (text, hashes) = table::write(&self.entries);
-        let table = text.chunks(MAX_BLOCK_LEN).map(|part| PackedBlock::new(part, self.header.level, false)).collect();
-        let stored = Outline { header: self.header.clone(), blocks: self.blocks.clone(), table, hashes };
-        let tail = Self::with_footer(rmp_serde::to_vec_named(&stored).map_err(|_| Damage::Manifest)?);
-        let size = stored.stored_len() + tail.len() as u64;
+        let table =
+            text.chunks(MAX_BLOCK_LEN).map(|part| PackedBlock::new(part, &[], self.header.level, false)).collect();
+        let mut tail = rmp_serde::to_vec_named(&Objects { table, hashes }).map_err(|_| Damage::Manifest)?;
+        let (header, blocks, objects) = (self.header.clone(), self.blocks.clone(), Some(Checked::of(&tail)));
+        let outline = Outline { header, blocks, objects, inner_objects: Vec::new() };
+        tail.extend(Self::with_footer(rmp_serde::to_vec_named(&outline).map_err(|_| Damage::Manifest)?));
+        let size = outline.objects_range().start + tail.len() as u64;
         if Self::from_tail(&tail, size)? == *self { Ok(tail) } else { Err(Damage::Manifest) }
     }
 
@@ -126,7 +139,7 @@ impl Manifest {
         tail
     }
 
-    /// How many of an archive's last bytes [`from_tail`](Self::from_tail) needs, given some of them.
+    /// How many of an archive's last bytes [`Outline::from_tail`] needs, given some of them.
     pub fn tail_len(end: &[u8]) -> Result<usize, Damage> {
         let &[l0, l1, l2, l3, _, _, _, _, v0, v1, ref magic @ ..] =
             end.last_chunk::<FOOTER_LEN>().ok_or(Damage::Footer)?;
@@ -139,9 +152,12 @@ impl Manifest {
         }
     }
 
-    /// The manifest of an archive of `size` bytes that ends with `end`.
+    /// The manifest of an archive of `size` bytes that ends with `end`, which reaches back to its objects.
     pub fn from_tail(end: &[u8], size: u64) -> Result<Self, Damage> {
-        Outline::from_tail(end, size)?.to_manifest()
+        let outline = Outline::from_tail(end, size)?;
+        let (range, first) = (outline.objects_range(), size.saturating_sub(end.len() as u64));
+        let start = range.start.checked_sub(first).filter(|_| !range.is_empty()).unwrap_or(0);
+        outline.to_manifest(end.get(start as usize..(start + range.end - range.start) as usize).unwrap_or_default())
     }
 
     /// Where one of its objects came from.
@@ -168,33 +184,48 @@ impl Outline {
         if crc32fast::hash(summed).to_le_bytes() != rest[..4] {
             return Err(Damage::Manifest);
         }
-        let outline: Self = rmp_serde::from_slice(&tail[..tail_len - FOOTER_LEN]).map_err(|_| UNKNOWN)?;
-        let is_sized =
-            |block: &Block| block.len > 0 && block.len as usize <= MAX_BLOCK_LEN && block.stored_len <= block.len;
-        if !outline.blocks.iter().all(is_sized) {
+        let stored = &tail[..tail_len - FOOTER_LEN];
+        let mut outline: Self = rmp_serde::from_slice(stored).map_err(|_| UNKNOWN)?;
+        outline.inner_objects = if outline.objects.is_some() { Vec::new() } else { stored.to_vec() };
+        let is_sound = |(before, block): (usize, &Block)| {
+            (1..=MAX_BLOCK_LEN).contains(&(block.len as usize))
+                && block.stored_len <= block.len
+                && block.head.is_none_or(|head| head.len <= block.stored_len)
+                && block.index.as_ref().is_none_or(|index| index.suits(before + 1))
+        };
+        if !outline.blocks.iter().enumerate().all(is_sound)
+            || outline.objects.unwrap_or_default().len as usize > MAX_MANIFEST_LEN
+        {
             return Err(UNKNOWN);
         }
-        if outline.stored_len() + tail_len as u64 == size { Ok(outline) } else { Err(Damage::Manifest) }
+        if outline.objects_range().end + tail_len as u64 == size { Ok(outline) } else { Err(Damage::Manifest) }
     }
 
-    /// Decodes its table of objects.
-    pub fn to_manifest(&self) -> Result<Manifest, Damage> {
-        let mut text = Vec::new();
-        for part in &self.table {
+    /// Where the bytes lie that [`to_manifest`](Self::to_manifest) needs.
+    pub fn objects_range(&self) -> Range<u64> {
+        let start = self.blocks.iter().map(Block::size).sum();
+        start..start + u64::from(self.objects.unwrap_or_default().len)
+    }
+
+    /// Decodes its table of objects, from the `stored` bytes in [their range](Self::objects_range).
+    pub fn to_manifest(&self, stored: &[u8]) -> Result<Manifest, Damage> {
+        let stored = match self.objects {
+            None => &self.inner_objects,
+            Some(objects) if objects.is(stored) => stored,
+            Some(_) => return Err(Damage::Manifest),
+        };
+        let (objects, mut text): (Objects, _) = (rmp_serde::from_slice(stored).map_err(|_| UNKNOWN)?, Vec::new());
+        for part in &objects.table {
             let decoded = part.block.decode(&part.stored);
             text.extend(decoded.map_err(|error| if let Damage::Newer(_) = error { error } else { UNKNOWN })?);
             if text.len() > MAX_MANIFEST_LEN {
                 return Err(UNKNOWN);
             }
         }
-        let entries = table::read(&text, &self.hashes).ok_or(UNKNOWN)?;
+        let entries = table::read(&text, &objects.hashes).ok_or(UNKNOWN)?;
         let manifest = Manifest { header: self.header.clone(), blocks: self.blocks.clone(), entries };
         let is_consistent = self.blocks.iter().map(|block| u64::from(block.len)).sum::<u64>() == manifest.content_len()
             && manifest.entries.iter().all(|entry| entry.store < self.header.stores.len());
         if is_consistent { Ok(manifest) } else { Err(UNKNOWN) }
-    }
-
-    fn stored_len(&self) -> u64 {
-        self.blocks.iter().map(|block| u64::from(block.stored_len)).sum()
     }
 }

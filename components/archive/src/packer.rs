@@ -2,13 +2,16 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use crate::{Entry, Hasher, Header, PackedBlock, SourceContainer, Start};
-use logbale_codec::{LARGE_BLOCK_LEN, block_len, level_for};
-use logbale_records::{Context, Part, Style, Summary, continues};
+use crate::gather::Gatherer;
+use crate::{Block, Entry, Hasher, Header, PackedBlock, SourceContainer, Start};
+use logbale_codec::{Cut, LARGE_BLOCK_LEN, block_len, level_for};
+use logbale_records::{Context, Holds, Part, Style, Summary, continues};
 use logbale_task_io::ObjectMeta;
 
 /// An unfinished object stays out of blocks until it is this long, so that it can be taken back.
 const HELD_BACK: u64 = 4 << 20;
+/// More than this is cut in two, for a second core.
+const ONE_BLOCK: usize = 8_000_000;
 /// Near copies are looked for in this much, if the first block has this many objects.
 const SAMPLE_LEN: usize = 2 << 20;
 const MANY_OBJECTS: usize = 32;
@@ -46,15 +49,24 @@ impl PlainBlock {
             modified_ns,
         };
         let parts: Vec<_> = self.parts.iter().map(part).collect();
-        let summary =
+        let (summary, division) =
             Summary::of(&parts, self.styles.each_ref().map(Option::as_ref), self.start.is_joined(), &self.context);
-        let mut packed = PackedBlock::new(
-            &self.bytes,
-            level_for(header.level, self.bytes.len()),
-            header.level > 1 && self.parts.len() >= MANY_OBJECTS,
-        );
-        (packed.block.start, packed.block.lines_before, packed.block.summary) =
-            (self.start, self.lines_before, summary);
+        let ends = self.parts.iter().filter(|&&(end, _)| end > 0).map(|&(at, _)| Cut { at, ends_share: true });
+        let mut cuts: Vec<_> = ends.chain(division.starts.iter().map(|&at| Cut { at, ends_share: false })).collect();
+        cuts.sort_by_key(|cut| cut.at);
+        cuts.dedup();
+        let (level, near_copies) =
+            (level_for(header.level, self.bytes.len()), header.level > 1 && parts.len() >= MANY_OBJECTS);
+        let mut packed = PackedBlock::new(&self.bytes, &cuts, level, near_copies);
+        // The text of an object that must be opened is not its bytes.
+        if summary.holds == Holds::Text {
+            let mut gatherer = Gatherer::default();
+            parts.iter().for_each(|part| gatherer.add(part.bytes));
+            let (terms, coverage) = gatherer.finish(packed.stored.len());
+            (packed.terms, packed.block.coverage) = (terms, Some(coverage));
+        }
+        let (start, lines_before, framing) = (self.start, self.lines_before, division.framing());
+        packed.block = Block { start, lines_before, framing, summary, ..packed.block };
         packed
     }
 }
@@ -86,7 +98,11 @@ pub struct Packer {
 
 /// A length of at most `largest` that cuts `len` evenly, and into an even number so that two cores end together.
 fn even_len(len: u64, largest: usize) -> usize {
-    if len <= largest as u64 { largest } else { (len / len.div_ceil(largest as u64).next_multiple_of(2)) as usize }
+    if len <= ONE_BLOCK.min(largest) as u64 {
+        largest
+    } else {
+        (len / len.div_ceil(largest as u64).next_multiple_of(2)) as usize
+    }
 }
 
 fn count_lines(text: &[u8]) -> usize {
@@ -111,7 +127,7 @@ impl Packer {
             estimated_len,
             block_len,
             max_block_len,
-            may_grow: level > 1 && block_len >= SAMPLE_LEN,
+            may_grow: block_len >= SAMPLE_LEN,
             pending: Vec::with_capacity(capacity(block_len).min(estimated_len as usize)),
             pending_start: 0,
             pending_lines: 0,

@@ -1,4 +1,4 @@
-use logbale_codec::{COLUMNS, MIXED_LOG};
+use logbale_codec::{COLUMNS, MIXED_COLUMNS};
 use logbale_examples::strategies::{config, log_like};
 use logbale_examples::{Kind, log};
 use logbale_task_io::{Key, ObjectMeta, StoreRef};
@@ -8,6 +8,9 @@ use crate::*;
 
 /// 2026-03-01.
 const MODIFIED_NS: i64 = 1_772_323_200_000_000_000;
+
+/// Runs of every kind, UUIDs, addresses and escapes, often with nothing between them.
+const IDS: &str = r"(([0-9]{6,20}|[0-9a-f]{7,70}|[a-zA-Z]{5,24}|[0-9a-zA-Z]{8,150}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9]{1,4}(\.[0-9]{1,4}){2,5}|\\u00[2-9][0-9a-fA-F]|\\n|\[3m)[ .\-]?){0,9}";
 
 fn header(level: u8) -> Header {
     Header {
@@ -37,14 +40,11 @@ fn pack(objects: &[&[u8]], level: u8) -> (Manifest, Vec<u8>) {
         );
     }
     let (last, entries) = packer.finish();
-    let (blocks, stored): (_, Vec<_>) = plain
-        .iter()
-        .chain(&last)
-        .map(|block| block.pack(&header(level)))
-        .map(|packed| (packed.block, packed.stored))
-        .unzip();
-    let manifest = Manifest { header: header(level), blocks, entries };
-    let archive = [stored.concat(), manifest.to_tail().unwrap()].concat();
+    let mut writer = Writer::default();
+    let mut archive: Vec<_> =
+        plain.iter().chain(&last).flat_map(|block| writer.add(block.pack(&header(level))).unwrap()).collect();
+    let (manifest, rest) = writer.finish(header(level), entries).unwrap();
+    archive.extend(rest);
     (manifest, archive)
 }
 
@@ -52,6 +52,7 @@ fn unpack(archive: &[u8]) -> Result<(Manifest, Vec<u8>), Damage> {
     let (manifest, mut content) = (Manifest::from_tail(archive, archive.len() as u64)?, Vec::new());
     for (block, (stored, _)) in manifest.blocks.iter().zip(manifest.block_ranges()) {
         content.extend(block.decode(&archive[stored.start as usize..stored.end as usize])?);
+        block.index.iter().try_for_each(|index| index.check(&archive[stored.end as usize..]))?;
     }
     Ok((manifest, content))
 }
@@ -66,6 +67,12 @@ proptest! {
     }
 
     #[test]
+    fn the_index_rules_out_no_part_of_a_text(text in log_like(), ids in IDS, stored_len in 0..20_000usize) {
+        checks::misses_nothing(&[ids.as_bytes(), &text].concat(), stored_len, &[]);
+        checks::misses_nothing(ids.as_bytes(), stored_len, &[]);
+    }
+
+    #[test]
     fn j15_any_bytes_as_a_manifest_never_panic(text in log_like()) {
         checks::reads_safely(&text, text.len());
     }
@@ -73,7 +80,7 @@ proptest! {
 
 #[test]
 fn a_codec_from_a_later_version_is_not_taken_for_damage() {
-    let PackedBlock { block, stored } = PackedBlock::new(b"x", 3, false);
+    let PackedBlock { block, stored, .. } = PackedBlock::new(b"x", &[], 3, false);
     assert_eq!(Block { codec: 200, ..block }.decode(&stored), Err(Damage::Newer(Unknown::Codec(200))));
 }
 
@@ -95,7 +102,7 @@ fn logs_take_a_codec_for_logs_and_each_level_gains() {
     for kind in [Kind::Json, Kind::Access, Kind::Java] {
         let text = log(kind, 1, 1 << 20);
         let blocks = [1, 3, 19].map(|level| pack(&[&text], level).0.blocks.remove(0));
-        assert_eq!(blocks.each_ref().map(|block| block.codec), [COLUMNS, COLUMNS, MIXED_LOG]);
+        assert_eq!(blocks.each_ref().map(|block| block.codec), [COLUMNS, COLUMNS, MIXED_COLUMNS]);
         assert!(blocks.is_sorted_by(|fast, slow| fast.stored_len > slow.stored_len), "{blocks:?}");
     }
 }
@@ -153,4 +160,50 @@ fn a_block_records_its_range_of_times() {
     assert_eq!((timed.range, timed.floating, timed.unknown), (Some((5_000_000, 12_000_000)), false, false));
     let mixed = times(&[b"1970-01-01 00:00:09 a\n", b"no time\n"]);
     assert_eq!((mixed.floating, mixed.unknown), (true, true));
+}
+
+#[test]
+fn the_index_rules_out_ids_addresses_and_words_that_a_block_lacks() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut draw = |kind: usize| match kind {
+        0 => format!("{:032x}", rng.u128(..)),
+        1 => format!(
+            "{:08x}-{:04x}-4{:03x}-{:04x}-{:012x}",
+            rng.u32(..),
+            rng.u16(..),
+            rng.u16(..4096),
+            rng.u16(..),
+            rng.u64(..1 << 48)
+        ),
+        2 => std::net::Ipv4Addr::from(rng.u32(..)).to_string(),
+        3 => format!(" {} ", rng.u64(10u64.pow(11)..10u64.pow(12))),
+        _ => format!(" {} ", (0..9).map(|_| rng.lowercase()).collect::<String>()),
+    };
+    // A few longer runs, which any of the first kind might lie in.
+    let digests: String = (0..20).map(|_| format!("{}{}\n", draw(0), draw(0))).collect();
+    let text = digests + &(0..10_000).map(|index| draw(index % 5) + "\n").collect::<String>();
+    for kind in 0..5 {
+        let others: Vec<_> = (0..500).map(|_| draw(kind).into_bytes()).collect();
+        assert!(checks::misses_nothing(text.as_bytes(), 100_000, &others) > 0.93, "{kind}");
+    }
+}
+
+#[test]
+fn a_block_records_how_its_records_can_be_read_alone() {
+    use logbale_records::Framing::*;
+    let cases: [(&[&str], _); 9] = [
+        (&["{\"a\":1}\r\ntext\n\n", "last"], Records),
+        (&["{\"Records\":[{\"a\":1},{\"a\":2}]}", "[\n {\"a\":3},\n {\"a\":4}\n]\n"], Objects),
+        (&["{\"a\":1}{\"a\":2}\ntext\n"], Lines),
+        (&["{\n \"a\":1\n}\n"], Lines),
+        (&["[{\"a\":1},[\n{\"b\":1}\n]]\n"], Lines),
+        (&["name,size\nx,1\ny,2\n"], Lines),
+        (&["{\"logEvents\":[{\"message\":\"m\"}]}\n"], Lines),
+        (&["\u{feff}text\n"], Unknown),
+        (&["text\n", "PK\x03\x04"], Unknown),
+    ];
+    for (objects, framing) in cases {
+        let objects: Vec<_> = objects.iter().map(|object| object.as_bytes()).collect();
+        assert_eq!(pack(&objects, 1).0.blocks[0].framing, framing, "{objects:?}");
+    }
 }

@@ -24,7 +24,7 @@ pub use database::{Catalog, Reserve};
 pub use datasets::{Dataset, Field, MAX_FIELDS, Restored, UnsavedSettings};
 pub use deletion::{Backlog, CleanupGroup, DeletionRecord, Queue, Tombstone, TombstoneKind};
 pub use error::{Error, Result};
-pub use jobs::{Commit, ListedObject, NewJob, Note, RunnerState, RunnerTask, TaskResult, TaskState};
+pub use jobs::{Commit, ListedObject, NewJob, Note, RunnerState, RunnerTask, StepResult, TaskResult, TaskState};
 pub use logbale_coordinator::{
     Attempt, Claimed, Job, JobKind, JobObject, JobStatus, OwnJob, Owner, Persist, Position, Settlement, Totals, Wait,
 };

@@ -178,11 +178,7 @@ impl App {
     }
 
     pub async fn query(&self) -> Result<Query> {
-        Ok(Query {
-            catalog: self.catalog().await?.clone(),
-            stores: self.stores.clone(),
-            cores: self.settings.cores.clone(),
-        })
+        Ok(Query::new(self.catalog().await?.clone(), self.stores.clone(), self.settings.cores.clone()))
     }
 
     pub async fn cleaner(&self) -> Result<Cleaner> {

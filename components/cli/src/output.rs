@@ -25,6 +25,11 @@ pub fn tell(line: impl Display) {
     let _ = BARS.suspend(|| writeln!(io::stderr(), "{line}"));
 }
 
+/// Has `write` write to standard output, with no progress bar in its way.
+pub fn above_bars<T>(write: impl FnOnce() -> T) -> T {
+    if io::stdout().is_terminal() { BARS.suspend(write) } else { write() }
+}
+
 /// Tells the first few of some like lines, and counts the rest.
 #[derive(Default)]
 pub struct FirstFew(AtomicU64);

@@ -2,14 +2,17 @@
 
 use std::panic::catch_unwind;
 
-use crate::formats::{self, COLUMNS, MIXED_LOG, STORED, Wanted, ZSTD};
+use crate::formats::{self, MIXED_COLUMNS, STORED, Wanted, ZSTD};
 use crate::level::Effort;
+use crate::split::Cut;
 
 /// Below this, a codec for logs has too little to learn from to be sure of winning.
 const SMALL: usize = 64 << 10;
 
-/// Near copies that shrink this many times have next to nothing to code.
-const NEAR_COPIES: usize = 300;
+/// A block that shrinks this many times is mostly long repeats, so slower ways to code it cost little.
+const REPETITIVE: usize = 200;
+/// The zstd level at which such a block is searched for long matches.
+const LONG_MATCH_LEVEL: i32 = 9;
 
 /// Why stored bytes give no block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,25 +24,21 @@ pub enum Undecodable {
 
 /// The id of the codec that suits `plain` at `level`, and the stored bytes, which have been decoded and compared with it.
 /// With `near_copies`, it may hold many versions of one file.
-pub fn encode(plain: &[u8], level: u8, near_copies: bool) -> (u8, Vec<u8>) {
-    let effort = Effort::of(level);
-    let texture = Texture::of(plain);
-    let mut log = (texture == Texture::Text).then(|| encoded(effort.log_codec, plain, &effort)).flatten();
-    // With so little to code, the slow coder costs little.
-    if near_copies
-        && effort.log_codec == COLUMNS
-        && log.as_ref().is_some_and(|(_, stored)| stored.len() < plain.len() / NEAR_COPIES)
-    {
-        log = encoded(MIXED_LOG, plain, &effort);
+pub fn encode(plain: &[u8], cuts: &[Cut], level: u8, near_copies: bool) -> (u8, Vec<u8>) {
+    let (effort, texture) = (Effort::of(level), Texture::of(plain));
+    let log = (texture == Texture::Text).then(|| encoded(effort.codec(), plain, cuts, &effort)).flatten();
+    let is_repetitive = log.as_ref().is_some_and(|(_, stored)| stored.len() < plain.len() / REPETITIVE);
+    let mut candidates = Vec::from_iter(log);
+    if is_repetitive && near_copies && !effort.mixes {
+        candidates.extend(encoded(MIXED_COLUMNS, plain, cuts, &Effort::of(10)));
     }
-    let log = log.filter(|candidate| gives_back(candidate, plain));
-    let general = ((log.is_none() && texture != Texture::Noise) || plain.len() < SMALL)
-        .then(|| encoded(ZSTD, plain, &effort))
-        .flatten();
-    let smallest = log
-        .into_iter()
-        .chain(general.filter(|candidate| gives_back(candidate, plain)))
-        .min_by_key(|(_, stored)| stored.len());
+    let tries_zstd = is_repetitive || plain.len() < SMALL;
+    let zstd_level = if is_repetitive { effort.zstd_level.max(LONG_MATCH_LEVEL) } else { effort.zstd_level };
+    let general = || encoded(ZSTD, plain, cuts, &Effort { zstd_level, ..Effort::of(level) });
+    candidates.extend(tries_zstd.then(general).flatten());
+    candidates.sort_by_key(|(_, stored)| stored.len());
+    let last_resort = std::iter::once_with(|| (!tries_zstd && texture != Texture::Noise).then(general)?).flatten();
+    let smallest = candidates.into_iter().chain(last_resort).find(|candidate| gives_back(candidate, plain));
     let (codec, mut stored) = smallest.unwrap_or_else(|| (STORED, plain.to_vec()));
     // zstd makes room for the worst case, and an upload holds on to many small blocks.
     stored.shrink_to_fit();
@@ -48,7 +47,7 @@ pub fn encode(plain: &[u8], level: u8, near_copies: bool) -> (u8, Vec<u8>) {
 
 /// The block's `len` bytes, or none of them if they are not `wanted`.
 pub fn decode(codec: u8, stored: &[u8], len: usize, wanted: Wanted<'_>) -> Result<Vec<u8>, Undecodable> {
-    if codec > COLUMNS {
+    if codec > MIXED_COLUMNS {
         return Err(Undecodable::UnknownCodec);
     }
     let mut plain = Vec::new();
@@ -62,8 +61,8 @@ pub fn decode(codec: u8, stored: &[u8], len: usize, wanted: Wanted<'_>) -> Resul
 }
 
 /// `plain` in `codec`, if that is smaller. A fault in one codec must cost some size and not the job, so a panic is caught.
-fn encoded(codec: u8, plain: &[u8], effort: &Effort) -> Option<(u8, Vec<u8>)> {
-    catch_unwind(|| formats::encode(codec, plain, effort))
+fn encoded(codec: u8, plain: &[u8], cuts: &[Cut], effort: &Effort) -> Option<(u8, Vec<u8>)> {
+    catch_unwind(|| formats::encode(codec, plain, cuts, effort))
         .ok()?
         .filter(|stored| stored.len() < plain.len())
         .map(|stored| (codec, stored))
@@ -108,8 +107,8 @@ mod tests {
     #[test]
     fn a_block_that_does_not_give_back_its_bytes_is_refused() {
         let plain = "a line with 1 number\n".repeat(100).into_bytes();
-        for codec in [ZSTD, MIXED_LOG, COLUMNS] {
-            let candidate = encoded(codec, &plain, &Effort::of(3)).expect("it shrinks");
+        for codec in [ZSTD, formats::COLUMNS, MIXED_COLUMNS] {
+            let candidate = encoded(codec, &plain, &[], &Effort::of(3)).expect("it shrinks");
             assert!(gives_back(&candidate, &plain));
             assert!(!gives_back(&candidate, &[&plain[..plain.len() - 1], b"x"].concat()));
             assert!(!gives_back(&candidate, &[&plain[..], b"\n"].concat()));

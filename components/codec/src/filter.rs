@@ -4,15 +4,14 @@
 //! string can occur only if some such sequence spells it. Numbers are not in the dictionaries, so
 //! whatever looks like part of one is taken to be there. Letter case is ignored.
 
-use crate::layout::{Layout, VALUE_MARK};
+use crate::layout::{CUT_MARK, Layout, VALUE_MARK};
 use crate::value::MONTHS;
-use crate::words::Words;
 
 /// Of a longer string, this much is looked for. Each place in it is a bit.
 const MAX_LEN: usize = 63;
 
 pub struct BlockFilter {
-    /// Each of these ends in a line feed or a [`VALUE_MARK`].
+    /// Each of these ends in a line feed or a mark.
     pieces: Vec<u8>,
     /// Each of these ends in a line feed.
     words: Vec<u8>,
@@ -71,14 +70,17 @@ fn bits(mut set: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-fn units(text: &[u8], also_ended_by: u8) -> impl Iterator<Item = &[u8]> {
-    memchr::memchr2_iter(b'\n', also_ended_by, text)
+fn units(text: &[u8], [one, other]: [u8; 2]) -> impl Iterator<Item = &[u8]> {
+    memchr::memchr3_iter(b'\n', one, other, text)
         .scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
 }
 
 impl BlockFilter {
-    pub(super) fn new(layout: &Layout, words: &Words, has_hex: bool) -> Self {
-        Self { pieces: layout.pieces_text().to_ascii_lowercase(), words: words.text.to_ascii_lowercase(), has_hex }
+    pub(crate) fn new(layout: &Layout, words: &[u8], has_hex: bool) -> Self {
+        let (pieces, mut words) = (layout.pieces_text().to_ascii_lowercase(), words.to_ascii_lowercase());
+        // At a cut, one piece follows another as if an empty word stood between them.
+        words.extend(memchr::memchr(CUT_MARK, &pieces).map(|_| b'\n'));
+        Self { pieces, words, has_hex }
     }
 
     /// `false` means that no line of the block has `string`, in any ASCII letter case.
@@ -88,8 +90,10 @@ impl BlockFilter {
         if [&self.pieces, &self.words].iter().any(|text| memchr::memmem::find(text, string).is_some()) {
             return true;
         }
-        let (pieces, mut values) =
-            (Fits::of(units(&self.pieces, VALUE_MARK), string), Fits::of(units(&self.words, b'\n'), string));
+        let (pieces, mut values) = (
+            Fits::of(units(&self.pieces, [VALUE_MARK, CUT_MARK]), string),
+            Fits::of(units(&self.words, [b'\n'; 2]), string),
+        );
         let mut ends = 0;
         for at in (0..string.len()).rev() {
             ends = if self.may_be_in_number(string, at) { ends | 1 << (at + 1) } else { 0 };

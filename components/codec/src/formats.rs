@@ -1,29 +1,33 @@
 //! The codecs that a block can be stored in, by id.
 
-use crate::dictionaries::Dictionaries;
-use crate::entropy::{Adaptive, Coder, Decoder, Mixing};
+use std::ops::Range;
+
+use crate::columns::{self, Columns, Head, Unread, head_len};
+use crate::entropy::{Adaptive, Mixing};
 use crate::filter::BlockFilter;
 use crate::level::Effort;
+use crate::rows;
+use crate::split::Cut;
 use crate::window::{Sink, Window};
-use crate::{columns, model};
 
 pub const STORED: u8 = 0;
 pub const ZSTD: u8 = 1;
-/// Only version 0.1 wrote this.
-pub const LOG: u8 = 2;
-pub const MIXED_LOG: u8 = 3;
+/// Only archives of format 1 have these two.
+pub const ROWS: u8 = 2;
+pub const MIXED_ROWS: u8 = 3;
 pub const COLUMNS: u8 = 4;
+pub const MIXED_COLUMNS: u8 = 5;
 
 /// `None` means that the codec does not take this block.
-pub fn encode(codec: u8, plain: &[u8], effort: &Effort) -> Option<Vec<u8>> {
+pub fn encode(codec: u8, plain: &[u8], cuts: &[Cut], effort: &Effort) -> Option<Vec<u8>> {
     match codec {
         ZSTD => {
             let mut compressor = zstd::bulk::Compressor::new(effort.zstd_level).ok()?;
             compressor.long_distance_matching(true).ok()?;
             compressor.compress(plain).ok()
         }
-        MIXED_LOG => model::encode::<Mixing<_>>(plain, effort),
-        COLUMNS => columns::encode(plain, effort),
+        COLUMNS => columns::encode::<Adaptive<_>>(plain, cuts, effort),
+        MIXED_COLUMNS => columns::encode::<Mixing<_>>(plain, cuts, effort),
         _ => None,
     }
 }
@@ -33,40 +37,28 @@ pub type Wanted<'a> = Option<&'a dyn Fn(&BlockFilter) -> bool>;
 
 /// Gives a block's `len` bytes to `sink`, in parts, or none if they are not `wanted`.
 /// `None` means damage, or that the sink refused.
-pub fn decode(codec: u8, mut stored: &[u8], len: usize, wanted: Wanted<'_>, sink: Sink<'_>) -> Option<()> {
+pub fn decode(codec: u8, stored: &[u8], len: usize, wanted: Wanted<'_>, sink: Sink<'_>) -> Option<()> {
     let mut whole = |plain: &[u8]| (plain.len() == len).then(|| sink(plain)).flatten();
     match codec {
         STORED => whole(stored),
         ZSTD => whole(&zstd::bulk::decompress(stored, len).ok()?),
-        LOG => decode_log::<Adaptive<_>>(stored, len, wanted, sink),
-        MIXED_LOG => decode_log::<Mixing<_>>(stored, len, wanted, sink),
-        COLUMNS => match read_dictionaries::<Adaptive<_>>(&mut stored, len, wanted)? {
-            Some(dictionaries) => columns::decode(dictionaries, stored, Window::new(len, sink)),
-            None => Some(()),
-        },
-        _ => None,
+        ROWS => rows::decode::<Adaptive<_>>(stored, wanted, Window::new(len, sink)),
+        MIXED_ROWS => rows::decode::<Mixing<_>>(stored, wanted, Window::new(len, sink)),
+        _ => with_head(codec, stored, len, |mut head| match wanted {
+            Some(wanted) if !wanted(&head.filter()?) => Ok(()),
+            _ => Columns::new(head)?.render_all(sink),
+        }),
     }
 }
 
-fn decode_log<'a, C: Coder<Range = Decoder<'a>>>(
-    mut stored: &'a [u8],
+/// Has `read` read a block of the column codec, all of which is at hand.
+pub fn with_head<T>(
+    codec: u8,
+    stored: &[u8],
     len: usize,
-    wanted: Wanted<'_>,
-    sink: Sink<'_>,
-) -> Option<()> {
-    let trusted = *stored.split_off_first()?;
-    match read_dictionaries::<C>(&mut stored, len, wanted)? {
-        Some(dictionaries) => model::decode::<C>(dictionaries, trusted, stored, Window::new(len, sink)),
-        None => Some(()),
-    }
-}
-
-/// The inner `None` means that the rest of the block is not `wanted`.
-fn read_dictionaries<'a, C: Coder<Range = Decoder<'a>>>(
-    stored: &mut &'a [u8],
-    len: usize,
-    wanted: Wanted<'_>,
-) -> Option<Option<Dictionaries>> {
-    let dictionaries = Dictionaries::read::<C>(stored, len)?;
-    Some(wanted.is_none_or(|wanted| wanted(&dictionaries.filter())).then_some(dictionaries))
+    read: impl FnOnce(Head<'_>) -> Result<T, Unread>,
+) -> Option<T> {
+    let mut fetch =
+        |ranges: &[Range<usize>]| ranges.iter().map(|range| Some(stored.get(range.clone())?.to_vec())).collect();
+    Head::open(codec, len, &stored[..head_len(codec, stored)?], &mut fetch).and_then(read).ok()
 }

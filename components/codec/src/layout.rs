@@ -16,16 +16,23 @@ pub type ColumnId = u32;
 
 /// The site before a block's first line. Its piece is a lone line feed.
 pub const START: SiteId = 0;
-/// The column of every site that ends a line, and so has no value.
+/// The column of every site that ends at a line feed or a cut, and so has no value.
 pub const LINE_END: ColumnId = 0;
 /// In stored text, ends a piece that a value follows. No piece contains it.
 pub const VALUE_MARK: u8 = 0;
+/// In stored text, ends a piece that a [cut](crate::Cut) follows. No piece contains a digit.
+pub const CUT_MARK: u8 = b'0';
 /// Bounds the memory of a block's sites.
 pub const MAX_SITES: usize = 1 << 19;
 /// Past this many nameless pieces in a row the values are a list, and share a site.
 const MAX_CHAIN: u8 = 48;
 /// Every piece is followed by at least this many readable bytes, so that it can be copied in one move.
 pub const SLACK: usize = 32;
+
+/// A block of `len` bytes with more items is too unlike a log.
+pub fn max_items(len: usize) -> usize {
+    len / 4 + 4096
+}
 
 type Hasher = foldhash::fast::RandomState;
 
@@ -102,10 +109,11 @@ struct Piece {
     site: Option<SiteId>,
     /// Whether it has been found to have no name.
     is_nameless: bool,
+    is_cut: bool,
 }
 
 pub struct Layout {
-    /// Every piece in order of first use, each ending in a line feed or [`VALUE_MARK`].
+    /// Every piece in order of first use, each ending in a line feed, [`VALUE_MARK`] or [`CUT_MARK`].
     text: Vec<u8>,
     pieces: Vec<Piece>,
     pub sites: Vec<Site>,
@@ -121,7 +129,7 @@ impl Layout {
         let text = Span::new(0, 1);
         Self {
             text: vec![b'\n'],
-            pieces: vec![Piece { text, site: Some(START), is_nameless: false }],
+            pieces: vec![Piece { text, site: Some(START), is_nameless: false, is_cut: false }],
             sites: vec![Site { piece: 0, text, column: LINE_END, chain: 0 }],
             chained_sites: Default::default(),
             chained_columns: Default::default(),
@@ -136,11 +144,11 @@ impl Layout {
         let mut layout = Self::new();
         layout.text.reserve(stored.len() + SLACK);
         let mut start = 0;
-        for end in memchr::memchr2_iter(b'\n', VALUE_MARK, stored) {
+        for end in memchr::memchr3_iter(b'\n', VALUE_MARK, CUT_MARK, stored) {
             if layout.pieces.len() >= MAX_SITES {
                 return None;
             }
-            layout.add_piece(&stored[start..end + usize::from(stored[end] == b'\n')]);
+            layout.add_piece(&stored[start..end + usize::from(stored[end] == b'\n')], stored[end] == CUT_MARK);
             start = end + 1;
         }
         layout.text.extend([0; SLACK]);
@@ -173,13 +181,18 @@ impl Layout {
         self.pieces[piece as usize].text.of(&self.text)
     }
 
-    pub fn add_piece(&mut self, text: &[u8]) -> PieceId {
+    #[inline]
+    pub fn is_cut(&self, piece: PieceId) -> bool {
+        self.pieces[piece as usize].is_cut
+    }
+
+    pub fn add_piece(&mut self, text: &[u8], is_cut: bool) -> PieceId {
         let span = Span::new(self.text.len(), self.text.len() + text.len());
         self.text.extend_from_slice(text);
         if text.last() != Some(&b'\n') {
-            self.text.push(VALUE_MARK);
+            self.text.push(if is_cut { CUT_MARK } else { VALUE_MARK });
         }
-        self.pieces.push(Piece { text: span, site: None, is_nameless: false });
+        self.pieces.push(Piece { text: span, site: None, is_nameless: false, is_cut });
         self.pieces.len() as PieceId - 1
     }
 
@@ -204,7 +217,7 @@ impl Layout {
         let id = self.sites.len() as SiteId;
         let text = self.pieces[piece as usize].text;
         let bytes = text.of(&self.text);
-        let (column, chain) = if bytes.last() == Some(&b'\n') {
+        let (column, chain) = if bytes.last() == Some(&b'\n') || self.is_cut(piece) {
             (LINE_END, 0)
         } else if !self.pieces[piece as usize].is_nameless
             && let Some(name) = name_start(bytes)

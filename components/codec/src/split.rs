@@ -12,6 +12,14 @@ use crate::words::first_words;
 /// After this many new pieces have followed a site, JSON strings there become values.
 const VARIED_SITE: u32 = 24;
 
+/// A place that no row runs past, as if a line ended there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub at: usize,
+    /// Whether one of the block's shares ends there. A reader can tell which share a row is in.
+    pub ends_share: bool,
+}
+
 /// A block as items. Words are numbered by the column that first holds them, then by first use.
 pub struct Split {
     pub layout: Layout,
@@ -23,6 +31,8 @@ pub struct Split {
     pub word_groups: Vec<u32>,
     /// The column of each of those groups.
     pub word_columns: Vec<ColumnId>,
+    /// For each share but the last: how many items there are up to its end, without the first.
+    pub share_ends: Vec<usize>,
 }
 
 /// What a site held last, which is what it most likely holds next.
@@ -50,6 +60,7 @@ struct Guess {
 enum Follows {
     #[default]
     Nothing,
+    Cut,
     Token,
     /// A token, or a JSON string without one.
     String,
@@ -58,6 +69,8 @@ enum Follows {
 }
 
 struct Splitter<'a> {
+    whole: &'a [u8],
+    /// Up to the next cut.
     block: &'a [u8],
     layout: Layout,
     recent: Vec<Recent>,
@@ -67,9 +80,10 @@ struct Splitter<'a> {
     hasher: foldhash::fast::RandomState,
 }
 
-/// Splits `block`, or gives `None` if it has more than `max_items` or too many sites.
-pub fn split(block: &[u8], max_items: usize) -> Option<Split> {
+/// Splits `block`, or gives `None` if it has more than `max_items` or too many sites. The `cuts` rise.
+pub fn split(block: &[u8], cuts: &[Cut], max_items: usize) -> Option<Split> {
     let mut splitter = Splitter {
+        whole: block,
         block,
         layout: Layout::new(),
         recent: vec![Recent::default()],
@@ -82,19 +96,24 @@ pub fn split(block: &[u8], max_items: usize) -> Option<Split> {
     splitter.pieces.insert_unique(spread(line_feed), (line_feed, 0), |&(hash, _)| spread(hash));
     let mut items = Vec::with_capacity(block.len() / 16 + 1);
     items.push(Item::new(START, Value::default()));
-    let (mut at, mut previous) = (0, START);
-    while at < block.len() {
-        let (item, end) = match splitter.guess_item(previous, at) {
-            Some(guessed) => guessed,
-            None => splitter.scan_item(previous, at)?,
-        };
-        if items.len() >= max_items {
-            return None;
+    let (mut at, mut previous, mut share_ends) = (0, START, Vec::new());
+    let inner_cuts = cuts.iter().copied().filter(|cut| cut.at < block.len());
+    for cut in inner_cuts.chain([Cut { at: block.len(), ends_share: false }]) {
+        splitter.block = &block[..cut.at];
+        while at < cut.at || splitter.layout.sites[previous as usize].column != LINE_END {
+            let (item, end) = match splitter.guess_item(previous, at) {
+                Some(guessed) => guessed,
+                None => splitter.scan_item(previous, at)?,
+            };
+            if items.len() >= max_items {
+                return None;
+            }
+            items.push(item);
+            (at, previous) = (end, item.site());
         }
-        items.push(item);
-        (at, previous) = (end, item.site());
+        share_ends.extend(cut.ends_share.then_some(items.len() - 1));
     }
-    Some(splitter.finish(items))
+    Some(splitter.finish(items, share_ends))
 }
 
 /// A table's hash, from the 32 bits that its entries keep.
@@ -124,6 +143,11 @@ impl Splitter<'_> {
         self.hasher.hash_one(text) as u32
     }
 
+    #[inline(always)]
+    fn repeats(&self, span: Span, at: usize) -> bool {
+        at + span.len as usize <= self.block.len() && repeats(self.whole, span, at)
+    }
+
     /// The item at `at` and its end, if its site is one that lately followed `previous`.
     #[inline(always)]
     fn guess_item(&mut self, previous: SiteId, at: usize) -> Option<(Item, usize)> {
@@ -140,18 +164,19 @@ impl Splitter<'_> {
 
     #[inline(always)]
     fn try_guess(&mut self, guess: Guess, at: usize) -> Option<(Item, usize)> {
-        let piece = guess.text.filter(|&piece| repeats(self.block, piece, at))?;
+        let piece = guess.text.filter(|&piece| self.repeats(piece, at))?;
         self.item_at(guess.site, guess.follows, at + piece.len as usize)
     }
 
     /// The item of `site` whose value starts at `start`, and its end, if there is a value there.
     #[inline(always)]
     fn item_at(&mut self, site: SiteId, follows: Follows, start: usize) -> Option<(Item, usize)> {
-        if follows == Follows::Nothing {
-            return Some((Item::new(site, Value::default()), start));
+        if let Follows::Nothing | Follows::Cut = follows {
+            let fits = follows == Follows::Nothing || start == self.block.len();
+            return fits.then_some((Item::new(site, Value::default()), start));
         }
         let recent = &self.recent[site as usize];
-        if recent.text.len > 0 && repeats(self.block, recent.text, start) {
+        if recent.text.len > 0 && self.repeats(recent.text, start) {
             return Some((Item::new(site, recent.value), start + recent.text.len as usize - 2));
         }
         let block = self.block;
@@ -162,11 +187,9 @@ impl Splitter<'_> {
                 .or_else(|| token::token_at(block, start)),
             _ => token::token_at(block, start),
         };
-        let (value, len) = match token {
-            Some(Token::Number(value, len)) => (value, len),
-            Some(Token::Word(len)) => (self.word(site, Span::new(start, start + len)), len),
-            None if start == block.len() => (self.word(site, Span::new(start, start)), 0),
-            None => return None,
+        let (value, len) = match token? {
+            Token::Number(value, len) => (value, len),
+            Token::Word(len) => (self.word(site, Span::new(start, start + len)), len),
         };
         let recent = &mut self.recent[site as usize];
         (recent.text, recent.value) = (Span::new(start, start + len + 2), value);
@@ -179,7 +202,7 @@ impl Splitter<'_> {
         let block = self.block;
         let stop = token::next_stop(block, at);
         let (mut end, mut follows) = match block.get(stop) {
-            None => (stop, Follows::Token),
+            None => (stop, Follows::Cut),
             Some(b'\n') => (stop + 1, Follows::Nothing),
             Some(b'\t') => (stop + 1, Follows::Field),
             Some(_) => (token::token_start(block, at, stop), Follows::Token),
@@ -192,7 +215,7 @@ impl Splitter<'_> {
         } else if follows == Follows::Token && recent.new_pieces > VARIED_SITE && token::opens_string(&block[at..end]) {
             follows = Follows::String;
         }
-        let piece = self.piece(previous, &block[at..end]);
+        let piece = self.piece(previous, &block[at..end], follows == Follows::Cut);
         let site = self.layout.site_after(previous, piece);
         if site as usize == self.recent.len() {
             if self.recent.len() >= MAX_SITES {
@@ -205,15 +228,16 @@ impl Splitter<'_> {
         self.item_at(site, follows, end)
     }
 
-    fn piece(&mut self, previous: SiteId, text: &[u8]) -> PieceId {
-        let hash = self.hash(text);
+    fn piece(&mut self, previous: SiteId, text: &[u8], is_cut: bool) -> PieceId {
+        // So two pieces of the same text never have the same hash.
+        let hash = self.hash(text) ^ u32::from(is_cut);
         let layout = &mut self.layout;
         let same = |&(known, piece): &(u32, PieceId)| known == hash && layout.piece_text(piece) == text;
         if let Some(&(_, piece)) = self.pieces.find(spread(hash), same) {
             return piece;
         }
         self.recent[previous as usize].new_pieces += 1;
-        let piece = layout.add_piece(text);
+        let piece = layout.add_piece(text, is_cut);
         self.pieces.insert_unique(spread(hash), (hash, piece), |&(hash, _)| spread(hash));
         piece
     }
@@ -233,7 +257,7 @@ impl Splitter<'_> {
     }
 
     /// Renumbers the words so that each column's stand together.
-    fn finish(self, mut items: Vec<Item>) -> Split {
+    fn finish(self, mut items: Vec<Item>, share_ends: Vec<usize>) -> Split {
         let mut group_of_column = vec![usize::MAX; self.layout.column_count as usize];
         let (mut word_groups, mut word_columns) = (Vec::new(), Vec::new());
         for &(_, column) in &self.words {
@@ -259,7 +283,7 @@ impl Splitter<'_> {
                 *item = Item::new(item.site(), Value::word(renumbered[item.value().number as usize]));
             }
         }
-        Split { layout: self.layout, items, words, word_groups, word_columns }
+        Split { layout: self.layout, items, words, word_groups, word_columns, share_ends }
     }
 }
 

@@ -1,7 +1,13 @@
 use logbale_examples::strategies::{config, log_like};
 use proptest::prelude::*;
 
-use crate::checks;
+use crate::{COLUMNS, Columns, Head, Unread, checks, head_len};
+
+fn stored(plain: &[u8]) -> Vec<u8> {
+    let (codec, stored) = crate::encode(plain, &[], 3, false);
+    assert_eq!(codec, COLUMNS);
+    stored
+}
 
 proptest! {
     #![proptest_config(config())]
@@ -50,14 +56,39 @@ fn digits_that_are_always_zero_cost_nothing() {
     let size = |zeros: &str| {
         let lines: String =
             (1..20_000i64).map(|index| format!("took={}{zeros}\n", index * index % 9973 * 2 - 9001)).collect();
-        checks::round_trip(lines.as_bytes(), 3).expect("it is a log").len()
+        stored(lines.as_bytes()).len()
     };
     assert!(size("000") < size("") + 100, "{} bytes against {}", size("000"), size(""));
 }
 
 #[test]
 fn columns_that_follow_from_others_cost_next_to_nothing() {
-    let size = |has_partners| checks::round_trip(&requests(1, 30_000, has_partners), 3).map(|stored| stored.len());
-    let (with, without) = (size(true).expect("it is a log"), size(false).expect("it is a log"));
+    let [with, without] = [true, false].map(|has_partners| stored(&requests(1, 30_000, has_partners)).len());
     assert!(with < without + without / 50, "{with} bytes against {without}");
+}
+
+#[test]
+fn one_column_is_read_from_a_small_part_of_a_block_and_damage_there_is_noticed() {
+    let plain = requests(1, 60_000, true);
+    let read_users = |stored: &[u8]| {
+        let mut fetched = 0;
+        let mut fetch = |ranges: &[std::ops::Range<usize>]| {
+            fetched += ranges.iter().map(|range| range.len()).sum::<usize>();
+            Some(ranges.iter().map(|range| stored[range.clone()].to_vec()).collect())
+        };
+        let head = &stored[..head_len(COLUMNS, stored).unwrap()];
+        let mut columns = Columns::new(Head::open(COLUMNS, plain.len(), head, &mut fetch)?)?;
+        let segments = columns.segments();
+        let user = columns.items(segments.shape(0)).find(|item| item.text == b" user=").unwrap().hole.unwrap();
+        columns.load([(user.column, columns.row_count())])?;
+        let mut first = Vec::new();
+        columns.spell(user.column, columns.ids(&segments, user, &[0])[0], &mut first)?;
+        assert!(plain.starts_with(&[b"version=2 user=", &first[..], b" "].concat()));
+        Ok(fetched)
+    };
+    let mut stored = stored(&plain);
+    assert!(read_users(&stored).is_ok_and(|fetched| fetched < stored.len() / 4));
+    let head = head_len(COLUMNS, &stored).unwrap();
+    stored[head + 3] ^= 1;
+    assert_eq!(read_users(&stored), Err(Unread::Checksum));
 }

@@ -50,7 +50,7 @@ fn word_lanes(bytes: u8x16) -> u8x16 {
 }
 
 #[inline]
-pub fn is_word_byte(byte: u8) -> bool {
+pub const fn is_word_byte(byte: u8) -> bool {
     const TABLE: [bool; 256] = {
         let mut table = [false; 256];
         let mut byte = 0u8;
@@ -60,7 +60,7 @@ pub fn is_word_byte(byte: u8) -> bool {
         }
         table
     };
-    TABLE[usize::from(byte)]
+    TABLE[byte as usize]
 }
 
 /// The next digit, NUL, tab or line feed: whatever ends a piece.

@@ -1,7 +1,7 @@
 //! The dictionary of words. Each word is a shape, which is text, and the numbers cut out of it.
 
 use crate::entropy::{Coder, Context, Range, bit_length, combine};
-use crate::layout::{SLACK, Span};
+use crate::layout::Span;
 use crate::value::{self, DECIMAL, PADDED, Value};
 
 // Marks in a shape. All but the first are followed by one byte.
@@ -20,7 +20,6 @@ const POSITIONS: usize = 12;
 const SHAPES: usize = 4;
 
 // Steps.
-const GROUPS: u32 = 40;
 const SHAPE: u32 = 41;
 const MODE: u32 = 42;
 const DELTA: u32 = 43;
@@ -32,12 +31,13 @@ const NEAR: u32 = 1;
 const FAR: u32 = 2;
 
 /// A block's decoded words.
-#[derive(Default)]
 pub struct Words {
-    /// Every word, each followed by a line feed, and then [`SLACK`].
+    /// Each is followed by a line feed.
     pub text: Vec<u8>,
+    /// By number.
     pub spans: Vec<Span>,
-    pub groups: Vec<u32>,
+    /// What the text may come to.
+    max_len: usize,
 }
 
 /// The number of each group's first word, given how many words the `groups` have.
@@ -112,58 +112,54 @@ impl Group {
     }
 }
 
-/// Codes the numbers of `words`, which lie in `block`, and gives the text of their shapes.
-pub fn encode(coder: &mut impl Coder, block: &[u8], words: &[Span], groups: &[u32]) -> Vec<u8> {
-    let (mut shapes, mut numbers) = (Vec::new(), Vec::new());
-    let mut words = words.iter();
-    coder.number(Context::new(0, GROUPS), groups.len() as i64);
-    for (index, &count) in groups.iter().enumerate() {
-        coder.number(Context::new(1, GROUPS), count.into());
-        let mut group = Group::new(index);
-        for word in words.by_ref().take(count as usize) {
-            let start = shapes.len();
-            numbers.clear();
-            cut(word.of(block), &mut shapes, &mut numbers);
-            let shape = Span::new(start, shapes.len());
-            let rank = group.recent.iter().position(|recent| recent.shape.of(&shapes) == shape.of(&shapes));
-            if group.code_shape(coder, rank.unwrap_or(SHAPES)) {
-                group.recent[0].shape = shape;
-                shapes.push(b'\n');
-            } else {
-                shapes.truncate(start);
-            }
-            for (position, &(hex_width, number)) in numbers.iter().enumerate() {
-                group.code_number(coder, position, hex_width, number);
-            }
+/// Codes the numbers of the group `index`, whose `words` lie in `block`, and adds their new shapes to `shapes`.
+pub fn encode(coder: &mut impl Coder, index: usize, block: &[u8], words: &[Span], shapes: &mut Vec<u8>) {
+    let (mut group, mut numbers) = (Group::new(index), Vec::new());
+    for word in words {
+        let start = shapes.len();
+        numbers.clear();
+        cut(word.of(block), shapes, &mut numbers);
+        let shape = Span::new(start, shapes.len());
+        let rank = group.recent.iter().position(|recent| recent.shape.of(shapes) == shape.of(shapes));
+        if group.code_shape(coder, rank.unwrap_or(SHAPES)) {
+            group.recent[0].shape = shape;
+            shapes.push(b'\n');
+        } else {
+            shapes.truncate(start);
+        }
+        for (position, &(hex_width, number)) in numbers.iter().enumerate() {
+            group.code_number(coder, position, hex_width, number);
         }
     }
-    shapes
 }
 
-/// The words that [`encode`] coded, or `None` if there are more than `max_words` or `max_bytes`.
-pub fn decode(coder: &mut impl Coder, shapes: &[u8], max_words: usize, max_bytes: usize) -> Option<Words> {
-    let mut words = Words::default();
-    let mut next_shape = 0;
-    let within = |count: i64| usize::try_from(count).ok().filter(|&count| count <= max_words);
-    for index in 0..within(coder.number(Context::new(0, GROUPS), 0))? {
-        let count = within(coder.number(Context::new(1, GROUPS), 0))?;
-        within((words.spans.len() + count) as i64)?;
-        words.groups.push(count as u32);
-        let mut group = Group::new(index);
-        for _ in 0..count {
-            if group.code_shape(coder, 0) {
-                let end = next_shape + memchr::memchr(b'\n', &shapes[next_shape..])?;
-                group.recent[0].shape = Span::new(next_shape, end);
-                next_shape = end + 1;
-            }
-            let start = words.text.len();
-            fill(coder, &mut group, shapes, &mut words.text, max_bytes + max_words)?;
-            words.spans.push(Span::new(start, words.text.len()));
-            words.text.push(b'\n');
-        }
+impl Words {
+    /// Room for so many words of a block of `len` bytes.
+    pub fn new(count: usize, len: usize) -> Self {
+        Self { text: Vec::new(), spans: vec![Span::default(); count], max_len: len + count }
     }
-    words.text.extend([0; SLACK]);
-    Some(words)
+
+    /// Reads the group `index`, which has the words with these `numbers`. Its new shapes start at `next_shape`.
+    pub fn decode(
+        &mut self,
+        coder: &mut impl Coder,
+        (index, numbers): (usize, std::ops::Range<usize>),
+        shapes: &[u8],
+        next_shape: &mut usize,
+    ) -> Option<()> {
+        let mut group = Group::new(index);
+        for span in self.spans.get_mut(numbers)? {
+            if group.code_shape(coder, 0) {
+                let end = *next_shape + memchr::memchr(b'\n', &shapes[*next_shape..])?;
+                group.recent[0].shape = Span::new(std::mem::replace(next_shape, end + 1), end);
+            }
+            let start = self.text.len();
+            fill(coder, &mut group, shapes, &mut self.text, self.max_len)?;
+            *span = Span::new(start, self.text.len());
+            self.text.push(b'\n');
+        }
+        Some(())
+    }
 }
 
 /// Appends the word whose shape is the group's latest, unless that takes `out` past `limit`.

@@ -15,7 +15,7 @@ use crate::watch::wait_until;
 use crate::withdraw::withdraw;
 use crate::{
     CompressionPlanner, Job, JobHandle, JobKind, JobQueue, JobStore, JobSubmitter, OwnJob, Planner, Result,
-    RunnerOptions, wait_for_end,
+    RunnerOptions, StepPlanner, wait_for_end,
 };
 
 /// Adds the objects of a job that is not yet listed, and marks it listed or fails it.
@@ -97,6 +97,7 @@ impl<S: JobSubmitter> Coordinator<S> {
     fn planner(&self, job: &Job) -> std::result::Result<Box<dyn Planner>, ConfigError> {
         Ok(match job.kind {
             JobKind::Compression => Box::new(CompressionPlanner::new(self.store.clone(), &job.config)?),
+            JobKind::Export => Box::new(StepPlanner::new(self.store.clone(), &job.config)?),
         })
     }
 

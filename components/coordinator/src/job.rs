@@ -1,7 +1,7 @@
 //! A job as its store gives it.
 
 use derive_more::{Display, FromStr};
-use logbale_task_io::{AttemptKey, JobConfig, JobId, RunnerJobId, SourceId};
+use logbale_task_io::{ArchiveWork, AttemptKey, JobConfig, JobId, RunnerJobId, SourceId};
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr, VariantArray, VariantNames};
 use uuid::Uuid;
@@ -13,6 +13,16 @@ use uuid::Uuid;
 pub enum JobKind {
     #[default]
     Compression,
+    Export,
+}
+
+impl JobKind {
+    pub fn of(config: &JobConfig) -> Self {
+        match config.work() {
+            None => Self::Compression,
+            Some(ArchiveWork::Export(_)) => Self::Export,
+        }
+    }
 }
 
 #[derive(
@@ -92,6 +102,9 @@ pub struct Totals {
     pub sources_deleted: u64,
     /// Sources that were to be deleted, and are kept because they are compressed.
     pub sources_compressed: u64,
+    /// What an export has written. Their size is `compressed_bytes`.
+    pub records: u64,
+    pub files: u64,
 }
 
 #[derive(Clone, Debug)]

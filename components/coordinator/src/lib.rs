@@ -10,6 +10,7 @@ mod handle;
 mod job;
 mod partition;
 mod planner;
+mod steps;
 mod store;
 mod submitter;
 #[cfg(test)]
@@ -22,6 +23,7 @@ pub use dispatch::Coordinator;
 pub use handle::JobHandle;
 pub use job::{Attempt, Job, JobKind, JobStatus, Owner, Totals};
 pub use planner::{PlanPage, Planner};
+pub use steps::{DueStep, StepPlanner, Steps};
 pub use store::{JobQueue, JobStore, OwnJob, Persist, Settlement, StoreError, StoreResult, Wait};
 pub use submitter::{JobSubmitter, RunnerError, RunnerOptions, RunnerOutcome, TaskPages};
 pub use watch::{wait_for_end, wait_until};

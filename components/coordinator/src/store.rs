@@ -5,7 +5,7 @@ use logbale_runtime::Outages;
 use logbale_task_io::{AttemptKey, DatasetName, JobId, PlannedTask, RunnerJobId, StoreRef};
 use tokio::sync::watch;
 
-use crate::{Job, ObjectClaims, Owner};
+use crate::{Job, ObjectClaims, Owner, Steps};
 
 /// A store waits out its own outages, so its errors are final.
 #[derive(Debug, thiserror::Error)]
@@ -102,7 +102,7 @@ pub trait JobStore: Send + Sync + 'static {
 
 /// What a [`Coordinator`](crate::Coordinator) needs beyond that, to share jobs out among processes.
 #[async_trait]
-pub trait JobQueue: JobStore + ObjectClaims {
+pub trait JobQueue: JobStore + ObjectClaims + Steps {
     fn is_own(&self, owner: Owner) -> bool;
 
     /// Whether a living process can lose its jobs by falling silent.

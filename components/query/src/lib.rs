@@ -3,6 +3,7 @@
 //! This crate never changes an archive.
 
 mod contents;
+pub mod export;
 mod extract;
 mod listing;
 mod paths;
@@ -13,6 +14,7 @@ pub mod search;
 mod selection;
 mod settings;
 mod sums;
+mod usage;
 mod verify;
 mod writers;
 
@@ -29,6 +31,7 @@ pub use rebuild::Rebuilt;
 pub use restore::hash_of;
 pub use settings::{read_settings, settings_in, settings_json};
 pub use sums::SumWriter;
+pub use usage::Usage;
 pub use verify::{Sha256Of, Standing, Verified};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -65,6 +68,14 @@ pub enum Error {
     Window(String),
     #[error("{object} has a line or record of over {} MiB, which is more than a search may hold in memory", limit >> 20)]
     TooLong { object: Location, limit: usize },
+    #[error("{0}")]
+    Syntax(String),
+    #[error("{0}")]
+    TooMany(String),
+    #[error("cannot sort the results in a temporary file: {0}")]
+    Spill(Arc<std::io::Error>),
+    #[error("cannot export: {0}")]
+    Export(String),
     #[error("cannot write the results: {0}")]
     Output(Arc<std::io::Error>),
 }
@@ -76,4 +87,18 @@ pub struct Query {
     pub catalog: Catalog,
     pub stores: Arc<Stores>,
     pub cores: Cores,
+    /// Where its reads are counted.
+    usage: Arc<Usage>,
+}
+
+impl Query {
+    pub fn new(catalog: Catalog, stores: Arc<Stores>, cores: Cores) -> Self {
+        Self { catalog, stores, cores, usage: Arc::default() }
+    }
+
+    /// One that counts its reads apart from this one's, and those counts.
+    pub fn counted(&self) -> (Self, Arc<Usage>) {
+        let usage = Arc::<Usage>::default();
+        (Self { usage: usage.clone(), ..self.clone() }, usage)
+    }
 }

@@ -4,22 +4,30 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use logbale_archive::{Block, Damage, Manifest, Outline};
 use logbale_catalog::{Archive, ArchivedObject};
-use logbale_codec::BlockFilter;
 use logbale_runtime::{Cores, blocking, spawned};
 use logbale_store::Store;
 use logbale_task_io::{Location, StoreRef};
 
-use crate::{Error, Query, Result};
+use crate::{Error, Query, Result, Usage};
 
-/// The first read takes this much of an archive's end, which is most often its whole manifest.
+/// The first read takes this much of an archive's end, which most often has its manifest and its table of objects.
 const LIKELY_TAIL: u64 = 16 << 10;
+/// A search may need only the manifest. That is most often under one in so many of the archive's bytes, or this many.
+const OUTLINE_SHARE: u64 = 400;
+const LEAST_OUTLINE: u64 = 2 << 10;
+/// Ranges this close are read in one request, and so many requests run at once.
+const GAP: u64 = 8 << 10;
+const REQUESTS: usize = 8;
 
 struct Stored {
     location: Location,
     store: Arc<dyn Store>,
+    usage: Arc<Usage>,
+    /// The archive's last bytes, and where they start.
+    end: (u64, Bytes),
 }
 
 /// An archive whose blocks can be read, and whose objects are not known yet.
@@ -40,6 +48,11 @@ pub struct OpenArchive {
 
 impl Stored {
     async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        if let Some(start) = range.start.checked_sub(self.end.0) {
+            return Ok(self.end.1.slice(start as usize..(range.end - self.end.0) as usize));
+        }
+        self.usage.requests.add(1);
+        self.usage.bytes_fetched.add(range.end - range.start);
         self.store
             .read(&self.location.key, None, range)
             .await
@@ -91,13 +104,23 @@ impl Query {
     }
 
     pub(crate) async fn open_blocks(&self, location: Location, size: u64) -> Result<Arc<OpenBlocks>> {
+        self.open_by_tail(location, size, LIKELY_TAIL).await
+    }
+
+    /// For a reader that may never need its objects.
+    pub(crate) async fn open_outline(&self, archive: &Archive) -> Result<Arc<OpenBlocks>> {
+        let tail = (archive.size / OUTLINE_SHARE).clamp(LEAST_OUTLINE, LIKELY_TAIL);
+        self.open_by_tail(archive.location.clone(), archive.size, tail).await
+    }
+
+    async fn open_by_tail(&self, location: Location, size: u64, tail: u64) -> Result<Arc<OpenBlocks>> {
         let store = self
             .stores
             .open(&location.store)
             .await
             .map_err(|error| Error::Unreadable { archive: location.clone(), error })?;
-        let stored = Stored { location, store };
-        let mut end = match stored.read(size.saturating_sub(LIKELY_TAIL)..size).await {
+        let mut stored = Stored { location, store, usage: self.usage.clone(), end: (u64::MAX, Bytes::new()) };
+        let mut end = match stored.read(size.saturating_sub(tail)..size).await {
             Err(_) if stored.store.head(&stored.location.key).await.is_ok_and(|found| found.size < size) => {
                 Err(stored.damaged(Damage::Footer))
             }
@@ -107,6 +130,7 @@ impl Query {
         if tail_len > end.len() {
             end = stored.read(size.saturating_sub(tail_len as u64)..size).await?;
         }
+        stored.end = (size - end.len() as u64, end.clone());
         let outline =
             blocking(move || Outline::from_tail(&end, size)).await.map_err(|damage| stored.damaged(damage))?;
         Ok(Arc::new(OpenBlocks {
@@ -120,47 +144,62 @@ impl Query {
 
 impl OpenBlocks {
     pub async fn with_objects(self: Arc<Self>) -> Result<OpenArchive> {
+        let objects = self.read(self.outline.objects_range()).await?;
         blocking(move || {
             Ok(OpenArchive {
-                manifest: self.outline.to_manifest().map_err(|damage| self.damaged(damage))?,
+                manifest: self.outline.to_manifest(&objects).map_err(|damage| self.damaged(damage))?,
                 blocks: self,
             })
         })
         .await
     }
+
+    /// The bytes in `range`, which have not been checked.
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() { Ok(Bytes::new()) } else { self.stored.read(range).await }
+    }
+
+    /// The same for each of `ranges`, which rise.
+    pub async fn read_each(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        let groups: Vec<_> = ranges.chunk_by(|left, right| right.start <= left.end + GAP).map(<[_]>::to_vec).collect();
+        let read = |group: Vec<Range<u64>>| async move {
+            let start = group[0].start;
+            let all = self.read(start..group[group.len() - 1].end).await?;
+            Ok::<_, Error>(
+                group
+                    .iter()
+                    .map(|range| all.slice((range.start - start) as usize..(range.end - start) as usize))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        stream::iter(groups).map(read).buffered(REQUESTS).try_concat().await
+    }
+
+    pub async fn check_indexes(&self) -> Result<()> {
+        for (block, (stored, _)) in self.outline.blocks.iter().zip(&self.ranges) {
+            if let Some(index) = &block.index {
+                let bytes = self.read(stored.end..stored.end + index.stored_len()).await?;
+                index.check(&bytes).map_err(|damage| self.damaged(damage))?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn damaged(&self, damage: Damage) -> Error {
         self.stored.damaged(damage)
     }
 
     /// Reads go by the catalog's `size`, so they do not see bytes that have been added to the file.
     pub async fn check_size(&self, size: u64) -> Result<()> {
-        let Stored { location, store } = &self.stored;
+        let Stored { location, store, .. } = &self.stored;
         let found =
             store.head(&location.key).await.map_err(|error| Error::Unreadable { archive: location.clone(), error })?;
         if found.size == size { Ok(()) } else { Err(self.damaged(Damage::Padded)) }
     }
 
     pub async fn decode_block(&self, index: usize) -> Result<Bytes> {
-        self.with_block(index, Block::decode).await.map(Bytes::from)
-    }
-
-    /// `None` means that `wanted` ruled the block out by its dictionaries.
-    pub async fn decode_block_if(
-        &self,
-        index: usize,
-        wanted: impl Fn(&BlockFilter) -> bool + Send + 'static,
-    ) -> Result<Option<Bytes>> {
-        Ok(self.with_block(index, move |block, stored| block.decode_if(stored, &wanted)).await?.map(Bytes::from))
-    }
-
-    async fn with_block<T: Send + 'static>(
-        &self,
-        index: usize,
-        decode: impl FnOnce(&Block, &[u8]) -> std::result::Result<T, Damage> + Send + 'static,
-    ) -> Result<T> {
-        let (block, stored) =
-            (self.outline.blocks[index].clone(), self.stored.read(self.ranges[index].0.clone()).await?);
-        self.cores.run(move || decode(&block, &stored)).await.map_err(|damage| self.damaged(damage))
+        let (block, stored) = (self.outline.blocks[index].clone(), self.read(self.ranges[index].0.clone()).await?);
+        self.cores.run(move || block.decode(&stored)).await.map(Bytes::from).map_err(|damage| self.damaged(damage))
     }
 }
 

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use logbale_catalog::{Adoption, FoundArchive, Restored, UNKNOWN_CATALOG};
+use logbale_runtime::spawned;
 use logbale_store::{ErrorKind, Listed};
 use logbale_task_io::{ArchiveName, Location, ObjectMeta, SavedSettings};
 
 use crate::{Error, Query, Result, read_settings};
 
-const ARCHIVES_AHEAD: usize = 16;
+const ARCHIVES_AHEAD: usize = 64;
 
 /// What a rebuild found beside the archives.
 #[derive(Debug, Default)]
@@ -18,6 +19,8 @@ pub struct Rebuilt {
     pub settings: Vec<(SavedSettings, Restored)>,
     /// The archives that belong to other catalogs, by catalog.
     pub foreign: BTreeMap<String, Vec<ArchiveName>>,
+    /// Those that were taken in though they have no marker.
+    pub unmarked: Vec<Location>,
 }
 
 impl Query {
@@ -81,11 +84,14 @@ impl Query {
             let marker = Location::new(&root.store, &marker);
             report(&marker, Err(Error::LoneMarker(marker.clone())));
         }
-        let open = async |(marked, name, meta): (bool, ArchiveName, ObjectMeta)| {
-            let location = Location::new(&root.store, &meta.key);
-            let open = async { self.open_blocks(location.clone(), meta.size).await?.with_objects().await };
-            (open.await, location, meta.size, marked, name)
+        let open = |(marked, name, meta): (bool, ArchiveName, ObjectMeta)| {
+            let (location, query) = (Location::new(&root.store, &meta.key), self.clone());
+            spawned(async move {
+                let open = async { query.open_blocks(location.clone(), meta.size).await?.with_objects().await };
+                (open.await, location, meta.size, marked, name)
+            })
         };
+        let mut taken_unmarked = Vec::new();
         let mut opened = stream::iter(archives).map(open).buffered(ARCHIVES_AHEAD);
         while let Some((archive, location, size, marked, name)) = opened.next().await {
             let adoption = match archive {
@@ -104,9 +110,14 @@ impl Query {
                 }
                 Err(error) => Err(error),
             };
-            report(&location, adoption);
+            report(
+                &location,
+                adoption.inspect(|adoption| {
+                    taken_unmarked.extend((!marked && matches!(adoption, Adoption::Added(_))).then(|| location.clone()))
+                }),
+            );
         }
-        Ok(Rebuilt { settings, foreign: self.catalog.foreign_archives(&names).await? })
+        Ok(Rebuilt { settings, unmarked: taken_unmarked, foreign: self.catalog.foreign_archives(&names).await? })
     }
 
     /// Takes what it can from each of this catalog's own `copies`, and from the newest of each other catalog's,

@@ -116,7 +116,11 @@ impl Query {
         };
         let mut unsound = match opened {
             Ok(opened) => {
-                verified.fault = opened.check_size(verified.archive.size).await.err();
+                let checked = async {
+                    opened.check_size(verified.archive.size).await?;
+                    opened.check_indexes().await
+                };
+                verified.fault = checked.await.err();
                 read_all(opened, ordinals, sha256, &mut verified).await
             }
             Err(error) => ordinals.into_iter().map(|ordinal| (ordinal, error.clone())).collect(),

@@ -135,10 +135,16 @@ pub fn member<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
     members(object).find(|(key, _)| **key == *name.as_bytes()).map(|(_, value)| value)
 }
 
+/// Whether a record's member with this `key` may carry a program's own line.
+#[inline]
+pub fn may_carry(key: &[u8]) -> bool {
+    matches!(key, b"log" | b"message")
+}
+
 /// The object that a record's `log` or `message` has as a string, as Docker and CloudWatch carry a program's JSON.
 #[inline]
 pub fn carried_object(key: &[u8], value: &[u8]) -> Option<Vec<u8>> {
-    let text = (value.starts_with(b"\"{") && matches!(key, b"log" | b"message")).then(|| string(value))??;
+    let text = (value.starts_with(b"\"{") && may_carry(key)).then(|| string(value))??;
     Some(text[..container_end(&text, 0, |_| true).ok()?].to_vec())
 }
 

@@ -5,6 +5,7 @@
 #[cfg(any(test, feature = "checks"))]
 pub mod checks;
 mod container;
+mod division;
 mod envelopes;
 mod fields;
 mod framing;
@@ -22,6 +23,7 @@ mod time;
 mod wrapping;
 
 pub use container::{Container, Recompressor, estimate_decoded_size};
+pub use division::{Division, Framing};
 pub use fields::{Field, SEVERITIES, TEXT_KEY};
 pub use framing::continues;
 pub use opening::{Flaw, Limits, Member, Sink, open};

@@ -23,12 +23,19 @@ pub struct Record<'a> {
     pub(crate) cells: &'a Cells,
 }
 
+impl Record<'_> {
+    /// Whether the dataset's patterns may give it more fields.
+    pub fn has_patterns(&self) -> bool {
+        self.context.rules.has_patterns()
+    }
+}
+
 /// Reads one object's text, which may come in several parts.
 #[derive(Default)]
 pub struct Records {
     scanner: Scanner,
     style: Style,
-    context: Context,
+    pub(crate) context: Context,
     cells: Cells,
     /// Whether there has been a record. A table's directives must come first.
     has_body: bool,
@@ -78,6 +85,17 @@ impl Records {
             }
         }
         Ok(self.scanner.position())
+    }
+
+    pub fn has_patterns(&self) -> bool {
+        self.context.rules.has_patterns()
+    }
+
+    /// The record that is all of `text`.
+    #[inline]
+    pub fn record<'a>(&'a self, text: &'a [u8], is_json: bool) -> Record<'a> {
+        let Self { style, context, cells, .. } = self;
+        Record { range: 0..text.len(), text, is_json, is_indented: false, style, context, cells }
     }
 
     /// Notes that the next text will lack the first `len` bytes of this one, which have been read.

@@ -42,6 +42,11 @@ impl Default for Rules {
 }
 
 impl Rules {
+    /// Then a field can be any part of a line, or of the line that JSON carries.
+    pub fn has_patterns(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
     pub fn new(reading: &Reading) -> Result<Self, BadSetting> {
         let Reading { timestamp_key, time_format, date_order, patterns } = reading;
         let mut texts = patterns.iter().chain(timestamp_key).chain(time_format);

@@ -4,7 +4,9 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Flaw, Limits, Member, Records, Sink, Stamp, Style, Times, is_wrapped, open, without_bom};
+use crate::{
+    Context, Division, Flaw, Limits, Member, Records, Sink, Stamp, Style, Times, is_wrapped, open, without_bom,
+};
 
 /// An object that goes past these is left for a search to open.
 const LIMITS: Limits = Limits { always_unpacked: 1 << 20, expansion: 10, held_bytes: 32 << 20 };
@@ -39,6 +41,9 @@ pub struct Summary {
     /// That of the object that goes on from the block before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub style: Option<Style>,
+    /// The last time here of the object that goes on in the next block.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last: Option<Stamp>,
 }
 
 /// An object's share of a block.
@@ -50,6 +55,8 @@ pub struct Part<'a> {
 struct Gatherer<'a> {
     times: Times,
     has_lines: bool,
+    last: Option<Stamp>,
+    division: Division,
     context: &'a Context,
     records: Records,
     /// Whether no record of the object has been seen here, and whether it started in an earlier block.
@@ -60,6 +67,7 @@ struct Gatherer<'a> {
 impl Gatherer<'_> {
     fn begin(&mut self, style: Style, context: Context, is_continued: bool) {
         (self.records, self.is_first, self.is_continued) = (Records::new(style, context), true, is_continued);
+        self.last = None;
     }
 }
 
@@ -72,7 +80,12 @@ impl Sink for Gatherer<'_> {
     fn read(&mut self, text: &[u8], more: bool) -> io::Result<usize> {
         let done = self.records.read(text, more, |record| {
             let at = |micros: i64| Times { range: Some((micros, micros)), ..Times::default() };
-            match record.time() {
+            if self.division.is_text {
+                self.division.add(text, record);
+            }
+            let stamp = record.time();
+            self.last = stamp.or(self.last);
+            match stamp {
                 Some(Stamp::Clear(time)) => self.times.include(Times { floating: !time.has_offset, ..at(time.micros) }),
                 Some(Stamp::UnclearZone(time)) => {
                     self.times.include(Times { floating: true, unknown: true, ..at(time.micros) })
@@ -98,7 +111,7 @@ impl Sink for Gatherer<'_> {
 impl Summary {
     /// That of a block of `parts`. `styles` are those at its start and its end, where an object runs through them.
     /// It `is_joined` if it may start inside a record.
-    pub fn of(parts: &[Part<'_>], styles: [Option<&Style>; 2], is_joined: bool, context: &Context) -> Self {
+    pub fn of(parts: &[Part<'_>], styles: [Option<&Style>; 2], is_joined: bool, context: &Context) -> (Self, Division) {
         let times = Times {
             unknown: styles[0].is_some_and(|style| !style.is_wrapped && (is_joined || style.is_in_cell)),
             ..Times::default()
@@ -106,6 +119,8 @@ impl Summary {
         let mut gatherer = Gatherer {
             times,
             has_lines: false,
+            last: None,
+            division: Division::new(),
             context,
             records: Records::default(),
             is_first: true,
@@ -116,14 +131,17 @@ impl Summary {
         {
             let (earlier, later) = (styles[0].filter(|_| index == 0), styles[1].filter(|_| index + 1 == parts.len()));
             let text = if earlier.is_some() { bytes } else { without_bom(bytes) };
+            let style = earlier.or(later);
+            let must_be_opened = style.map_or_else(|| is_wrapped(bytes), |style| style.is_wrapped);
+            gatherer.division.is_text &= !must_be_opened && text.len() == bytes.len();
             // Reading fails only where the gatherer does, and that never does.
-            let _ = match earlier.or(later) {
+            let _ = match style {
                 Some(style) if style.is_wrapped => {
                     holds = holds.max(if earlier.is_some() { Holds::Nothing } else { Holds::Wrapped });
                     gatherer.times.unknown |= earlier.is_none();
                     Ok(())
                 }
-                None if is_wrapped(bytes) => {
+                None if must_be_opened => {
                     holds = Holds::Wrapped;
                     open(bytes, modified_ns, LIMITS, &mut gatherer)
                 }
@@ -138,8 +156,10 @@ impl Summary {
                     gatherer.read(text, false).map(drop)
                 }
             };
+            gatherer.division.end(bytes);
         }
-        let Gatherer { times, has_lines, .. } = gatherer;
-        Self { times, rules: context.rules.version, holds, has_lines, style: styles[0].cloned() }
+        let Gatherer { times, has_lines, last, division, .. } = gatherer;
+        let (rules, style, last) = (context.rules.version, styles[0].cloned(), styles[1].and(last));
+        (Self { times, rules, holds, has_lines, style, last }, division)
     }
 }

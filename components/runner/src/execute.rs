@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use logbale_task_io::{Message, PlannedTask, StoreRef, TaskInput};
+use logbale_task_io::{AnyTask, Message, PlannedTask, StoreRef, TaskInput};
 use logbale_worker::{Control, Error, Worker};
 
 const SMALL_INPUT: usize = 4 << 10;
@@ -56,15 +56,22 @@ impl Execute for Worker {
     }
 
     fn stores(&self, task: &PlannedTask) -> Vec<StoreRef> {
-        let input = TaskInput::from_msgpack(&task.input);
-        input.map(|input| [input.stores, vec![input.destination.store]].concat()).unwrap_or_default()
+        match AnyTask::from_msgpack(&task.input) {
+            Ok(AnyTask::Compression(input)) => [input.stores, vec![input.destination.store]].concat(),
+            Ok(AnyTask::Step(input)) => vec![input.store],
+            Err(_) => Vec::new(),
+        }
     }
 
     async fn execute(&self, task: &PlannedTask, control: &Control) -> Result<(), TaskError> {
-        let input = TaskInput::from_msgpack(&task.input)
+        let input = AnyTask::from_msgpack(&task.input)
             .map_err(|error| TaskError::Failed(format!("cannot read the task: {error}")))?;
-        match self.run(Arc::new(input), &task.policy, control).await {
-            Ok(_) => Ok(()),
+        let outcome = match input {
+            AnyTask::Compression(input) => self.run(Arc::new(input), &task.policy, control).await.map(drop),
+            AnyTask::Step(input) => self.run_step(&input, control).await,
+        };
+        match outcome {
+            Ok(()) => Ok(()),
             // An archive is collected when its owner seems dead, as after an outage longer than a lease.
             Err(error @ (Error::CommitUnanswered | Error::Collected)) => Err(TaskError::Outage(error.to_string())),
             Err(error) => Err(TaskError::Failed(error.to_string())),

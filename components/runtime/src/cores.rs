@@ -1,10 +1,12 @@
 //! Runs blocking work off the async threads.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
-use tokio::sync::{Mutex, MutexGuard, Semaphore};
+use tokio::sync::{Mutex, MutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -58,6 +60,34 @@ impl Cores {
             work()
         })
         .await
+    }
+
+    /// As [`run`](Self::run), for work that waits for other things on its way.
+    pub async fn run_with_waits<T: Send + 'static>(&self, work: impl FnOnce(&Turn) -> T + Send + 'static) -> T {
+        let turn = Turn { core: Cell::new(self.free.clone().acquire_owned().await.ok()), free: self.free.clone() };
+        on_own_thread(move || work(&turn)).await
+    }
+}
+
+/// A thread's hold on a core.
+pub struct Turn {
+    core: Cell<Option<OwnedSemaphorePermit>>,
+    free: Arc<Semaphore>,
+}
+
+impl Turn {
+    /// Lets others have the core until `work` is done. Any timer or request of its own must be [`spawned`].
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        if let Poll::Ready(done) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return done;
+        }
+        self.core.take();
+        tokio::runtime::Handle::current().block_on(async {
+            let done = work.await;
+            self.core.set(self.free.clone().acquire_owned().await.ok());
+            done
+        })
     }
 }
 

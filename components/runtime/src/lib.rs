@@ -6,6 +6,6 @@ mod cores;
 mod memory;
 mod outage;
 
-pub use cores::{Cores, blocking, joined, on_own_thread, spawned};
+pub use cores::{Cores, Turn, blocking, joined, on_own_thread, spawned};
 pub use memory::{Budget, available_memory};
 pub use outage::{Backoff, MaybeOutage, Outages};

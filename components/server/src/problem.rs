@@ -70,6 +70,9 @@ impl From<logbale_service::Error> for Problem {
             Catalog(error) => error.into(),
             Query(error) => error.into(),
             Setting(error) => Self::invalid(error),
+            Ingest(error) => error.into(),
+            Invalid(_) => Self::invalid(error),
+            NotFound(_) => Self::not_found(error),
             Ended(..) => Self::conflict(error),
             Unconfirmed { archives, objects, .. } => Self::conflict(format!(
                 "this shortens the retention, and {archives} archives with {objects} objects would expire now; send `confirm: true` to go ahead"
@@ -94,7 +97,7 @@ impl From<logbale_query::Error> for Problem {
         use logbale_query::Error::*;
         match error {
             Catalog(error) => error.into(),
-            Pattern(_) | Zone(_) | Window(_) | Ambiguous { .. } => Self::invalid(error),
+            Syntax(_) | Pattern(_) | Zone(_) | Window(_) | Ambiguous { .. } => Self::invalid(error),
             Deleted => Self::not_found(error),
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }

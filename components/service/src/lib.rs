@@ -2,7 +2,9 @@
 //!
 //! The command line and the HTTP API both call this crate. It knows nothing of terminals or of HTTP.
 
+pub mod answers;
 pub mod datasets;
+pub mod exports;
 pub mod jobs;
 pub mod requests;
 pub mod search;
@@ -20,6 +22,13 @@ pub enum Error {
     Query(#[from] logbale_query::Error),
     #[error(transparent)]
     Setting(#[from] logbale_records::BadSetting),
+    #[error(transparent)]
+    Ingest(#[from] logbale_ingest::Error),
+    /// A request that can never be met as it is.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
     #[error("job {0} has already {1}")]
     Ended(JobId, JobStatus),
     /// With what would expire now.

@@ -6,7 +6,7 @@ use logbale_catalog::{
 };
 use logbale_records::Times;
 use logbale_store::Stores;
-use logbale_task_io::{Location, StoreRef};
+use logbale_task_io::{ArchiveWork, Location, StoreRef};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -26,14 +26,16 @@ pub struct JobView {
     pub job_id: i64,
     pub kind: JobKind,
     pub status: JobStatus,
-    /// Why it failed.
+    /// Why it failed, or what an export could not read.
     pub message: Option<String>,
     /// What holds it up, if it is known that something does.
     pub waiting_for: Option<String>,
     pub dataset: String,
     pub sources: Vec<String>,
-    /// The directory of its archives.
+    /// The directory of its archives, or of an export's files.
     pub destination: String,
+    /// That of an export.
+    pub query: Option<String>,
     /// The registered source that made it.
     pub source_id: Option<i64>,
     /// The job that it retries.
@@ -46,9 +48,11 @@ pub struct JobView {
 
 impl JobView {
     pub fn new(job: &Job, stores: &Stores) -> Self {
-        let host = job.config.selection().and_then(|selection| selection.host.as_deref());
+        let host = job.config.host();
         let is_left_for_host = job.owner.is_none() && !job.status.is_terminal() && !stores.reaches(host);
         let host = host.filter(|_| is_left_for_host).map(|host| format!("`logbale serve` on the machine {host}"));
+        let (query, to) =
+            (job.config.work().map(|ArchiveWork::Export(export)| export.query.clone()), &job.config.output.destination);
         Self {
             waiting_for: job.waiting_for.clone().or(host),
             job_id: job.id.0,
@@ -63,7 +67,10 @@ impl JobView {
                 .flat_map(|selection| &selection.sources)
                 .map(Location::to_string)
                 .collect(),
-            destination: stores.as_typed(&job.config.output.destination.join(&job.config.dataset)).to_string(),
+            destination: stores
+                .as_typed(&if query.is_some() { to.clone() } else { to.join(&job.config.dataset) })
+                .to_string(),
+            query,
             source_id: job.source.map(|source| source.0),
             retry_of: job.retry_of.map(|job| job.0),
             totals: job.totals,

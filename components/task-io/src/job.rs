@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DatasetName, Location, Message};
+use crate::{ArchiveWork, DatasetName, Location, Message};
 
 const LEVELS: RangeInclusive<u8> = 1..=19;
 /// Below this, an archive is mostly manifest. Above it, one retry repeats hours of work.
@@ -58,6 +58,8 @@ pub enum InputConfig {
     Locations(Selection),
     /// The object metadata rows that the catalog holds for the job.
     ObjectMetadata { listed_from: Option<Selection> },
+    /// The steps that the catalog holds for the job. `host` is the machine that a local destination is on.
+    Archives { work: ArchiveWork, host: Option<String> },
 }
 
 /// Which objects a job's sources stand for.
@@ -148,7 +150,7 @@ impl JobConfig {
     pub fn validate(&self) -> Result<(DatasetName, CompressionOptions), ConfigError> {
         match self.input {
             InputConfig::ObjectMetadata { .. } => Ok((self.dataset.parse()?, self.output.options()?)),
-            InputConfig::Locations(_) => Err(ConfigError::UnsupportedInputConfig),
+            InputConfig::Locations(_) | InputConfig::Archives { .. } => Err(ConfigError::UnsupportedInputConfig),
         }
     }
 
@@ -157,6 +159,20 @@ impl JobConfig {
         match &self.input {
             InputConfig::Locations(selection) => Some(selection),
             InputConfig::ObjectMetadata { listed_from } => listed_from.as_ref(),
+            InputConfig::Archives { .. } => None,
+        }
+    }
+
+    /// What it does with archives, unless it makes them from sources.
+    pub fn work(&self) -> Option<&ArchiveWork> {
+        if let InputConfig::Archives { work, .. } = &self.input { Some(work) } else { None }
+    }
+
+    /// The only machine that can run it, if others share the catalog and not the files.
+    pub fn host(&self) -> Option<&str> {
+        match &self.input {
+            InputConfig::Archives { host, .. } => host.as_deref(),
+            _ => self.selection()?.host.as_deref(),
         }
     }
 }

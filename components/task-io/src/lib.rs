@@ -11,6 +11,7 @@ mod message;
 mod reading;
 mod settings;
 mod source;
+mod steps;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -23,4 +24,5 @@ pub use message::{DecodeError, Message};
 pub use reading::{DateOrder, Reading};
 pub use settings::SavedSettings;
 pub use source::{Schedule, SourceConfig};
+pub use steps::{AnyTask, ArchiveWork, ExportConfig, ExportFormat, Findings, Step, StepInput};
 pub use task::{ExecutionPolicy, PlannedTask, TaskId, TaskInput, TaskObject, TaskOutput};

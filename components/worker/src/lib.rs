@@ -1,8 +1,9 @@
-//! Runs one task: fetch, encode, check, upload, commit.
+//! Runs one task of any kind: read, write, check, commit.
 //!
 //! This crate never changes a job's state.
 
 mod control;
+mod export;
 mod fetch;
 mod pack;
 mod task;
@@ -34,6 +35,10 @@ pub enum Error {
     Store(#[from] logbale_store::Error),
     #[error(transparent)]
     Catalog(#[from] logbale_catalog::Error),
+    #[error(transparent)]
+    Query(#[from] logbale_query::Error),
+    #[error(transparent)]
+    Config(#[from] logbale_task_io::ConfigError),
     #[error("a new archive failed its check: {0}")]
     Check(#[from] logbale_archive::Damage),
 }

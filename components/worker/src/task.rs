@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use logbale_archive::{Block, Header, Manifest};
+use logbale_archive::{Entry, Header, Writer};
 use logbale_catalog::{ArchiveContents, Catalog, Commit, Note, TaskResult, TaskState};
 use logbale_runtime::{blocking, on_own_thread};
 use logbale_store::{Store, Upload};
@@ -83,13 +83,13 @@ impl Draft<'_> {
 
         self.worker.catalog.stage_archive(self.name, &self.task.dataset, &self.location).await?;
         let mut upload = self.store.upload(&self.location.key, None);
-        let blocks = self.upload_blocks(encoding, &mut *upload).await?;
+        let (writer, written) = self.upload_blocks(encoding, &mut *upload).await?;
         let entries;
         (*flaws, entries) = packed.await?;
         let archive = match entries {
             None => return Ok(None),
             Some(entries) if entries.is_empty() => None,
-            Some(entries) => Some(self.finish(upload, Manifest { header, blocks, entries }, flaws).await?),
+            Some(entries) => Some(self.finish(upload, (writer, written), header, entries, flaws).await?),
         };
         let result = TaskResult { archive, notes: flaws.iter().map(|(&index, flaw)| self.note(index, flaw)).collect() };
         for _ in 0..=policy.commit_retries {
@@ -127,29 +127,38 @@ impl Draft<'_> {
         (0..self.task.objects.len()).filter(|index| !matches!(flaws.get(index), Some(Flaw::Unreadable(_))))
     }
 
+    /// Also gives how many bytes it wrote.
     async fn upload_blocks(
         &mut self,
         mut encoding: mpsc::UnboundedReceiver<EncodingBlock>,
         upload: &mut dyn Upload,
-    ) -> Result<Vec<Block>> {
-        let mut blocks = Vec::new();
+    ) -> Result<(Writer, u64)> {
+        let (mut writer, mut written) = (Writer::default(), 0);
         while let Some(mut block) = encoding.recv().await {
             let (packed, source_bytes) = (block.packed().await, block.source_bytes);
-            self.write(upload.write(packed.stored.into())).await?;
-            blocks.push(packed.block);
+            let bytes;
+            (bytes, writer) = blocking(move || (writer.add(packed), writer)).await;
+            let bytes = Bytes::from(bytes?);
+            written += bytes.len() as u64;
+            self.write(upload.write(bytes)).await?;
             self.worker.source_bytes_done.fetch_add(source_bytes - self.source_bytes_done, Ordering::Relaxed);
             self.source_bytes_done = source_bytes;
             self.control.beat();
         }
-        Ok(blocks)
+        Ok((writer, written))
     }
 
     /// Writes the manifest, and makes the archive durable.
-    async fn finish(&self, mut upload: Box<dyn Upload>, manifest: Manifest, flaws: &Flaws) -> Result<ArchiveContents> {
-        let blocks_size: u64 = manifest.blocks.iter().map(|block| u64::from(block.stored_len)).sum();
-        let (tail, manifest) = blocking(move || (manifest.to_tail(), manifest)).await;
-        let tail = tail?;
-        let size = blocks_size + tail.len() as u64;
+    async fn finish(
+        &self,
+        mut upload: Box<dyn Upload>,
+        (writer, written): (Writer, u64),
+        header: Header,
+        entries: Vec<Entry>,
+        flaws: &Flaws,
+    ) -> Result<ArchiveContents> {
+        let (manifest, tail) = blocking(move || writer.finish(header, entries)).await?;
+        let size = written + tail.len() as u64;
         let stored = async {
             upload.write(tail.into()).await?;
             upload.finish().await?;

@@ -125,6 +125,11 @@ impl Catalog {
         }
     }
 
+    /// An empty one that lasts as long as its handles, and that no other process sees.
+    pub async fn in_memory() -> Result<Self> {
+        Self::open("sqlite::memory:", Dialect::Sqlite, Owners::alone(), Outages::default(), Room::None, None).await
+    }
+
     /// Opens the catalog in a PostgreSQL, MySQL or MariaDB database, and makes or migrates its tables if need be.
     /// Others take this process for dead once it has been silent for `lease`.
     pub async fn open_server(url: &str, lease: Duration, outages: Outages) -> Result<Self> {

@@ -48,6 +48,11 @@ impl Owners {
         Self { own: Owner(Uuid::new_v4()), life: Life::Locks { directory, lock: OnceCell::new() } }
     }
 
+    /// For a catalog that nobody else can see, and so with no file.
+    pub fn alone() -> Self {
+        Self::by_locks(PathBuf::new())
+    }
+
     pub fn by_leases(lease: Duration) -> Self {
         Self { own: Owner(Uuid::new_v4()), life: Life::Leases { lease, renewer: OnceCell::new() } }
     }
@@ -90,6 +95,7 @@ impl Catalog {
     pub(crate) async fn register_owner(&self) -> Result<Owner> {
         let own = self.owners.own;
         match &self.owners.life {
+            Life::Locks { directory, .. } if directory.as_os_str().is_empty() => {}
             Life::Locks { directory, lock } => {
                 let take = || async {
                     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;

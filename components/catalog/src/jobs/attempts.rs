@@ -5,7 +5,7 @@ use sqlx::FromRow;
 
 use super::members::Set;
 use crate::database::{BATCH, Bytes, Named, Number, Row, Tx};
-use crate::{Catalog, Claimed, Error, Job, Note, Persist, Position, Result};
+use crate::{Catalog, Claimed, Error, Job, JobStatus, Note, Persist, Position, Result};
 
 /// Task inputs run to megabytes.
 const PLAN_PAGE: usize = 4;
@@ -128,11 +128,20 @@ impl Catalog {
                 tx.add_notes(id, &mut members, &notes).await?;
                 tx.save_members(members).await?;
             }
+            let open = sql!("SELECT 1 FROM tasks WHERE attempt_key = ? AND output IS NULL LIMIT 1", key);
+            let has_open_tasks = job.config.work().is_some() && tx.number(open).await?.is_some();
             tx.drop_plan(&job).await?;
             tx.touch(id);
             let end = "UPDATE jobs SET attempt_key = NULL, plan_sealed = 0, runner_job_id = NULL, waiting_for = NULL, is_stalled = 0
                 WHERE id = ?";
-tx.run(sql!(end, id)).await?;
+            tx.run(sql!(end, id)).await?;
+            // Steps have no notes, so the job fails whole, and a retry takes those that are left.
+            if let Some(failure) = failure
+                && !job.status.is_terminal()
+                && has_open_tasks
+            {
+                tx.end_job(&job, JobStatus::Failed, Some(failure)).await?;
+            }
             tx.finish(())
         })
         .await

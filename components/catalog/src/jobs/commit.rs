@@ -42,11 +42,11 @@ impl TaskResult {
 }
 
 /// A task's row lasts only as long as its attempt is current.
-fn select_task(task: TaskId) -> Sql {
+pub(super) fn select_task(task: TaskId) -> Sql {
     sql!("SELECT output FROM tasks WHERE attempt_key = ? AND task_index = ?", task.attempt, task.index)
 }
 
-fn read_task(row: &Row) -> Result<TaskState> {
+pub(super) fn read_task(row: &Row) -> Result<TaskState> {
     let output = row.get::<Option<Vec<u8>>>()?.map(|output| TaskOutput::from_msgpack(&output)).transpose()?;
     Ok(output.map_or(TaskState::Open, TaskState::Committed))
 }

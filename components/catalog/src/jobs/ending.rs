@@ -20,12 +20,16 @@ impl Catalog {
             if !job.listed {
                 return Ok(Settlement::Listing);
             }
+            if tx.has_steps(&job).await? {
+                return Ok(Settlement::Unclaimed);
+            }
             if let Some(hindrance) = tx.hindrance(&job).await? {
                 return tx.finish(hindrance);
             }
             let job = tx.excuse_superseded(job).await?;
             if job.totals.objects_failed == 0 {
-                let job = tx.end_job(&job, JobStatus::Succeeded, None).await?;
+                let warning = tx.warning(&job).await?;
+                let job = tx.end_job(&job, JobStatus::Succeeded, warning.as_deref()).await?;
                 return tx.finish(Settlement::Finished(job.into()));
             }
             let first =
@@ -133,7 +137,7 @@ impl Tx {
     }
 
     /// Gives an unfinished job its terminal status. Of its objects it keeps those that a retry needs.
-    async fn end_job(&mut self, job: &Job, status: JobStatus, message: Option<&str>) -> Result<Job> {
+    pub(super) async fn end_job(&mut self, job: &Job, status: JobStatus, message: Option<&str>) -> Result<Job> {
         self.drop_plan(job).await?;
         let mut next = (status != JobStatus::Succeeded).then(Position::default);
         while let Some(first) = next {

@@ -93,6 +93,8 @@ impl Catalog {
             };
             while self.transact(forget_members).await? {}
         }
+        self.write(|| of_jobs("UPDATE jobs SET findings = NULL WHERE findings IS NOT NULL AND id IN")).await?;
+        self.write(|| of_jobs("DELETE FROM job_steps WHERE job_id IN")).await?;
         self.write(|| of_jobs("DELETE FROM jobs WHERE id IN")).await
     }
 }

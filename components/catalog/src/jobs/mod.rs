@@ -8,15 +8,17 @@ mod members;
 mod objects;
 mod ownership;
 mod runner;
+mod steps;
 mod store;
 mod waiting;
 
-use logbale_task_io::{AttemptKey, JobConfig, JobId, Message, RunnerJobId, SourceId, StoreRef};
+use logbale_task_io::{AttemptKey, Findings, JobConfig, JobId, Message, RunnerJobId, SourceId, Step, StoreRef};
 use sqlx::FromRow;
 
 pub use self::commit::{Commit, TaskResult, TaskState};
 pub use self::objects::{ListedObject, Note};
 pub use self::runner::{RunnerState, RunnerTask};
+pub use self::steps::StepResult;
 use self::waiting::{BLOCKED_LANES, lane_of};
 use crate::database::{Arg, Bytes, Named, Nullable, Number, Row, Sql, Text, Tx};
 use crate::{Attempt, Catalog, Error, Job, JobKind, JobStatus, Owner, Result, Totals};
@@ -35,13 +37,15 @@ pub struct NewJob {
     pub objects: Vec<(StoreRef, ListedObject)>,
     /// Whether those are all.
     pub listed: bool,
+    /// If its work is archives, and it is no retry.
+    pub steps: Option<(Findings, Vec<Step>)>,
 }
 
 impl NewJob {
     pub fn new(config: JobConfig) -> Self {
         let (request_key, request_digest) = (uuid::Uuid::new_v4().to_string(), String::new());
         Self {
-            kind: JobKind::Compression,
+            kind: JobKind::of(&config),
             config,
             request_key,
             request_digest,
@@ -49,6 +53,7 @@ impl NewJob {
             retry_of: None,
             objects: Vec::new(),
             listed: false,
+            steps: None,
         }
     }
 }
@@ -58,7 +63,7 @@ fn select_jobs() -> Sql {
         "SELECT id, kind, config, source_id, retry_of, status, message, NULLIF(owner, '') AS owner, listed,
             attempt_key, plan_sealed, runner_job_id, objects_archived,
             objects_skipped, objects_expired, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
-            uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, created_ms, finished_ms,
+            uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, records, files, created_ms, finished_ms,
             CASE WHEN owner = '' THEN (SELECT blocked.waiting_for FROM"
     )
     .and(BLOCKED_LANES, [])
@@ -97,6 +102,8 @@ struct JobRow {
     compressed_bytes: i64,
     sources_deleted: i64,
     sources_compressed: i64,
+    records: i64,
+    files: i64,
     created_ms: i64,
     finished_ms: Option<i64>,
     waiting_for: Option<String>,
@@ -131,6 +138,8 @@ fn read_job(row: &Row) -> Result<Job> {
             compressed_bytes: row.compressed_bytes as u64,
             sources_deleted: row.sources_deleted as u64,
             sources_compressed: row.sources_compressed as u64,
+            records: row.records as u64,
+            files: row.files as u64,
         },
         created_ms: row.created_ms,
         finished_ms: row.finished_ms,
@@ -233,7 +242,7 @@ impl Tx {
             VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, <now>)",
             id,
             <&str>::from(new.kind),
-new.request_key.as_str(),
+            new.request_key.as_str(),
             new.request_digest.as_str(),
             new.config.to_msgpack(),
             new.config.dataset.as_str(),
@@ -241,10 +250,13 @@ new.request_key.as_str(),
             new.retry_of.map(|job| job.0),
             owner.map_or("".into(), Arg::from),
             new.listed,
-            new.config.selection().and_then(|selection| selection.host.clone()),
+            new.config.host().map(str::to_owned),
             lane_of(&new.config)
         ))
         .await?;
+        if new.config.work().is_some() {
+            self.add_steps(id, new).await?;
+        }
         for run in new.objects.chunk_by(|left, right| left.0 == right.0).collect::<Vec<_>>() {
             let job = self.job(id).await?;
             self.add_objects(&job, &run[0].0, &run.iter().map(|(_, object)| object).collect::<Vec<_>>()).await?;

@@ -1,7 +1,7 @@
 //! The catalog as the coordinator sees it.
 
 use async_trait::async_trait;
-use logbale_coordinator::{JobQueue, JobStore, ObjectClaims, RunnerError, StoreError, StoreResult};
+use logbale_coordinator::{DueStep, JobQueue, JobStore, ObjectClaims, RunnerError, Steps, StoreError, StoreResult};
 use logbale_runtime::Outages;
 use logbale_task_io::{AttemptKey, DatasetName, JobId, PlannedTask, RunnerJobId};
 use tokio::sync::watch;
@@ -121,5 +121,12 @@ impl JobQueue for Catalog {
 impl ObjectClaims for Catalog {
     async fn claim_objects(&self, id: JobId, key: AttemptKey, after: Position) -> StoreResult<Option<Claimed>> {
         Ok(Self::claim_objects(self, id, key, after).await?)
+    }
+}
+
+#[async_trait]
+impl Steps for Catalog {
+    async fn due_steps(&self, id: JobId, first: u32) -> StoreResult<Vec<DueStep>> {
+        Ok(Self::due_steps(self, id, first).await?)
     }
 }

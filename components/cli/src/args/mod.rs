@@ -21,7 +21,7 @@ pub use datasets::{DatasetSettings, Datasets};
 pub use delete::{Clean, Cleanup, Deletions, Mode, OnError, Purge};
 pub use jobs::{Compress, JobOptions, Jobs, OneJob, Output};
 pub use objects::{Cat, Extract, Ls, Rebuild, Verify};
-pub use search::{Grep, Range, Search};
+pub use search::{Asking, Export, Grep, Range, Search};
 pub use service::{AddSource, Serve, Sources};
 pub use values::{Retain, memory, span};
 use values::{age, duration, log_level, threads};
@@ -95,6 +95,11 @@ pub enum Command {
     #[command(after_help = "Examples:\n  logbale search 'level: ERROR AND http.status >= 500' --since 2h\n  \
         logbale search 'message: \"*timed out*\"' --count-by host")]
     Search(Search),
+    /// Write the records that match a KQL query to files: Parquet, JSON lines or CSV
+    #[command(
+        after_help = "Example:\n  logbale export 'status >= 500' --since 7d --to s3://reports/errors --format parquet"
+    )]
+    Export(Export),
     /// Read archives to their last byte, and check every checksum
     #[command(
         after_help = "Examples:\n  logbale verify --against s3://logs/2026\n  logbale verify --sha256 --prefix /var/log/app > SHA256SUMS"

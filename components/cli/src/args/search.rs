@@ -1,9 +1,13 @@
-//! The flags of `grep` and `search`.
+//! The flags of `grep`, `search` and `export`.
 
 use std::ffi::OsString;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ColorChoice};
 use jiff::SignedDuration;
+use logbale_query::search::Order;
+use logbale_service::answers;
+use logbale_task_io::ExportFormat;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -33,25 +37,25 @@ pub struct Grep {
     #[arg(short = 'x', long)]
     pub line_regexp: bool,
     /// Print only the objects that have a selected line
-    #[arg(short = 'l', long, conflicts_with = "count")]
+    #[arg(short = 'l', long, conflicts_with_all = ["count", "count_by_time", "sort", "json"])]
     pub files_with_matches: bool,
     /// Select at most this many lines of each object
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", conflicts_with_all = ["sort", "count_by_time"])]
     pub max_count: Option<u64>,
     /// Print this many lines after each selected one
-    #[arg(short = 'A', long, value_name = "N", value_parser = context)]
+    #[arg(short = 'A', long, value_name = "N", value_parser = context, conflicts_with = "sort")]
     pub after_context: Option<usize>,
     /// Print this many lines before each selected one
-    #[arg(short = 'B', long, value_name = "N", value_parser = context)]
+    #[arg(short = 'B', long, value_name = "N", value_parser = context, conflicts_with = "sort")]
     pub before_context: Option<usize>,
     /// Print this many lines on both sides
-    #[arg(short = 'C', long, value_name = "N", value_parser = context)]
+    #[arg(short = 'C', long, value_name = "N", value_parser = context, conflicts_with = "sort")]
     pub context: Option<usize>,
     /// Print only the total of selected lines
     #[arg(short, long)]
     pub count: bool,
     /// Print only the parts of lines that match
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "json")]
     pub only_matching: bool,
     /// Print nothing, and stop at the first selected line
     #[arg(short, long)]
@@ -66,7 +70,7 @@ pub struct Grep {
     #[arg(short = 'n', short_aliases = ['E', 'r', 'a', 'H'], action = ArgAction::Count, hide = true)]
     _implied: u8,
     #[command(flatten)]
-    pub range: Range,
+    pub asking: Asking,
 }
 
 #[derive(clap::Args)]
@@ -78,19 +82,86 @@ pub struct Search {
     #[arg(short, long)]
     pub ignore_case: bool,
     /// Print each record's object before it
-    #[arg(short = 'H', long, conflicts_with = "counting")]
+    #[arg(short = 'H', long, conflicts_with_all = ["count", "count_by", "count_by_time", "count_distinct", "stats", "fields", "format"])]
     pub with_filename: bool,
+    /// Print only the values of these keys
+    #[arg(long, value_name = "A,B")]
+    pub fields: Option<String>,
+    /// Print results or counts in this form [default with --fields: jsonl]
+    #[arg(long, conflicts_with = "json", value_parser = one_of::<answers::Format>())]
+    pub format: Option<answers::Format>,
     /// Print only the total of matching records
-    #[arg(short, long, group = "counting")]
+    #[arg(short, long, conflicts_with_all = ["count_by", "count_by_time", "count_distinct", "stats"])]
     pub count: bool,
-    /// Count the matching records for each value of this key
-    #[arg(long, value_name = "KEY", group = "counting")]
+    /// Count the matching records for each combination of these keys' values
+    #[arg(long, value_name = "A,B")]
     pub count_by: Option<String>,
-    /// Count the matching records in each span of this length, such as 1h or 1d
-    #[arg(long, value_name = "SPAN", group = "counting", value_parser = super::span)]
+    /// Count this key's distinct values
+    #[arg(long, value_name = "KEY")]
+    pub count_distinct: Option<String>,
+    /// Give the count, sum, least, greatest, mean and percentiles of this key's numbers
+    #[arg(long, value_name = "KEY")]
+    pub stats: Option<String>,
+    #[command(flatten)]
+    pub asking: Asking,
+}
+
+/// What both `grep` and `search` take.
+#[derive(clap::Args)]
+pub struct Asking {
+    /// Count the matches in each span of this length, such as 1h or 1d
+    #[arg(long, value_name = "SPAN", value_parser = super::span)]
     pub count_by_time: Option<SignedDuration>,
+    /// Merge all objects by event time
+    #[arg(long, value_name = "ORDER", value_parser = one_of::<Order>())]
+    pub sort: Option<Order>,
+    /// Stop after this many results, or print this many counts
+    #[arg(long, value_name = "N", conflicts_with = "count")]
+    pub limit: Option<u64>,
+    /// Print each result as JSON, with its object, line and time
+    #[arg(long)]
+    pub json: bool,
+    /// Say which archives, blocks and bytes were read
+    #[arg(long)]
+    pub explain: bool,
+    /// Search the archives in the location that `compress --to` was given, with no catalog
+    #[arg(long, value_name = "LOCATION")]
+    pub from: Option<OsString>,
     #[command(flatten)]
     pub range: Range,
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// A KQL query; * matches every record
+    #[arg(value_name = "KQL")]
+    pub query: String,
+    /// A directory that has no other export in it
+    #[arg(long, value_name = "LOCATION")]
+    pub to: OsString,
+    /// The kind of file
+    #[arg(long, default_value = "parquet", value_parser = one_of::<ExportFormat>())]
+    pub format: ExportFormat,
+    /// Write only the values of these keys
+    #[arg(long, value_name = "A,B")]
+    pub fields: Option<String>,
+    /// Ignore the letter case of values
+    #[arg(short, long)]
+    pub ignore_case: bool,
+    /// Only queue the job, for `logbale serve` to run
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub range: Range,
+    #[command(flatten)]
+    pub summary: super::Format,
+}
+
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
 }
 
 #[derive(clap::Args)]

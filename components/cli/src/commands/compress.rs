@@ -40,7 +40,7 @@ pub async fn run(app: &App, args: Compress) -> Result<ExitCode> {
     host.run(opened.id, args.format).await
 }
 
-async fn announce_queued(app: &App, id: JobId, format: Format) -> Result<ExitCode> {
+pub async fn announce_queued(app: &App, id: JobId, format: Format) -> Result<ExitCode> {
     let (catalog, mut out) = (app.catalog().await?, stdout());
     match format.json {
         true => write_json(&mut out, &JobView::new(&catalog.job(id).await?, &app.stores))?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use logbale_catalog::{Catalog, Job, JobStatus};
+use logbale_catalog::{Catalog, Job, JobKind, JobStatus};
 use logbale_cleaner::{Chores, Cleaner, Report};
 use logbale_coordinator::Coordinator;
 use logbale_ingest::{Ingest, Skipped};
@@ -121,6 +121,7 @@ impl<'a> Host<'a> {
             let job = self.catalog.job(before.id).await?;
             let (settled, planned) = (before.totals.source_bytes_settled, job.totals.source_bytes_planned);
             let step = match &job.attempt {
+                Some(attempt) if attempt.sealed && job.kind == JobKind::Export => "exporting",
                 Some(attempt) if attempt.sealed => "compressing",
                 Some(_) => "planning",
                 None if job.listed => "waiting for another job",

@@ -9,10 +9,11 @@ use logbale_coordinator::{RunnerOptions, wait_for_end};
 use logbale_ingest::Ingest;
 use logbale_service::jobs::{Cancelled, cancel};
 use logbale_service::views::{JobView, NoteView};
+use logbale_task_io::Key;
 use tabwriter::TabWriter;
 
 use super::host::Host;
-use super::summary;
+use super::{export, summary};
 use crate::app::App;
 use crate::args::{Format, Jobs, OneJob};
 use crate::output::{count, size, stdout, tell, time, write_json};
@@ -37,9 +38,7 @@ pub async fn run(app: &App, command: Jobs) -> Result<ExitCode> {
                 job = wait_for_end(catalog, id, poll).await?;
             }
             if !job.status.is_terminal() {
-                let hint = format!(
-                    "start `logbale serve`, run its `logbale compress` command again, or `logbale jobs cancel {id}`"
-                );
+                let hint = format!("start `logbale serve`, run its command again, or `logbale jobs cancel {id}`");
                 return Err(hinted(format!("job {id} is unfinished, and no process is running it"), hint));
             }
             return summary::print(app, &job, None, None, format).await;
@@ -105,7 +104,7 @@ async fn list(app: &App, catalog: &Catalog, mut limit: usize, format: Format) ->
                 "{}\t{}\t{}",
                 size(totals.uncompressed_bytes),
                 size(totals.compressed_bytes),
-                view.sources.join(" ")
+                view.query.map_or(view.sources.join(" "), |query| format!("export of {}", Key::from(query.as_str())))
             )?;
         }
         (before, limit) = (Some(last.id), limit - jobs.len());
@@ -151,12 +150,20 @@ async fn describe(app: &App, catalog: &Catalog, job: &Job, out: &mut impl Write)
     rows.extend(view.sources.into_iter().map(|source| ("source", source)));
     rows.extend(selection.include.into_iter().map(|pattern| ("include", pattern)));
     rows.extend(selection.exclude.into_iter().map(|pattern| ("exclude", pattern)));
-    rows.extend([("dataset", job.config.dataset.clone()), ("archives", view.destination)]);
-    rows.push(("level", output.compression_level.to_string()));
-    rows.push(("archive size", bytesize::ByteSize(output.target_archive_size).to_string()));
-    rows.extend(output.timestamp_key.clone().map(|key| ("timestamp key", key)));
-    rows.extend(output.unstructured.then(|| ("unstructured", "yes".to_owned())));
-    rows.extend(job.config.cleanup.map(|_| ("deleted", count(job.totals.sources_deleted, "source"))));
-    rows.extend([("objects", summary::objects(&job.totals)), ("size", summary::sizes(&job.totals))]);
+    rows.push(("dataset", job.config.dataset.clone()));
+    if let Some(query) = view.query {
+        rows.extend([
+            ("exports", Key::from(query.as_str()).to_string()),
+            ("to", view.destination),
+            ("written", export::written(job)),
+        ]);
+    } else {
+        rows.extend([("archives", view.destination), ("level", output.compression_level.to_string())]);
+        rows.push(("archive size", bytesize::ByteSize(output.target_archive_size).to_string()));
+        rows.extend(output.timestamp_key.clone().map(|key| ("timestamp key", key)));
+        rows.extend(output.unstructured.then(|| ("unstructured", "yes".to_owned())));
+        rows.extend(job.config.cleanup.map(|_| ("deleted", count(job.totals.sources_deleted, "source"))));
+        rows.extend([("objects", summary::objects(&job.totals)), ("size", summary::sizes(&job.totals))]);
+    }
     Ok(rows.iter().try_for_each(|(name, value)| writeln!(out, "{name:<15}{value}"))?)
 }

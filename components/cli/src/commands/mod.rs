@@ -4,7 +4,9 @@ mod clean;
 mod completions;
 mod compress;
 mod datasets;
+mod export;
 mod extract;
+mod grep;
 mod host;
 mod jobs;
 mod objects;
@@ -48,8 +50,9 @@ pub async fn run(app: &App, command: Command) -> Result<ExitCode> {
             Command::Extract(args) => extract::run(app, args).await,
             Command::Ls(args) => objects::ls(app, args).await,
             Command::Cat(args) => objects::cat(app, args).await,
-            Command::Grep(args) => search::grep(app, args).await,
-            Command::Search(args) => search::search(app, args).await,
+            Command::Grep(args) => grep::run(app, args).await,
+            Command::Search(args) => search::run(app, args).await,
+            Command::Export(args) => export::run(app, args).await,
             Command::Verify(args) => verify::run(app, args).await,
             Command::Rebuild(args) => rebuild::run(app, args).await,
             Command::Clean(args) => clean::clean(app, args).await,

@@ -54,7 +54,7 @@ fn tell_settings(copy: &SavedSettings, restored: Restored) {
 }
 
 /// Takes over from the catalog that is `named`, or from the only other one, and gives how many archives.
-async fn take_over(app: &App, named: Option<String>, Rebuilt { settings, foreign }: &mut Rebuilt) -> Result<u64> {
+async fn take_over(app: &App, named: Option<String>, Rebuilt { settings, foreign, .. }: &mut Rebuilt) -> Result<u64> {
     let catalog = app.catalog().await?;
     let own = catalog.identity().await?;
     let settlers: BTreeSet<_> = settings.iter().map(|(copy, _)| &copy.catalog).filter(|name| *name != own).collect();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use logbale_catalog::{Job, JobStatus, Note, Totals};
+use logbale_catalog::{Job, JobKind, JobStatus, Note, Totals};
 use logbale_cleaner::Report;
 use logbale_service::views::JobView;
 use logbale_task_io::Location;
@@ -48,6 +48,9 @@ pub async fn print(
     cleaned: Option<&Report>,
     format: Format,
 ) -> Result<ExitCode> {
+    if job.kind == JobKind::Export {
+        return super::export::print_summary(app, job, format);
+    }
     let (id, totals, view) = (job.id, &job.totals, JobView::new(job, &app.stores));
     let notes = app.catalog().await?.notes(id, None, SHOWN as usize + 1).await?;
     notes.iter().take(SHOWN as usize).for_each(|(location, note)| tell(note_line(app, location, note)));

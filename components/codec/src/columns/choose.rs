@@ -12,6 +12,9 @@ const YOUTH: u32 = 16;
 const REVIEW_EVERY: u32 = 32;
 const SLACK: i16 = 8;
 
+/// A mixing coder learns which ids go with which hints, so it names an id by itself among up to so many.
+const FEW_VALUES_WHEN_MIXING: usize = 4096;
+
 #[derive(Default)]
 pub struct Chooser {
     /// By a hash of a value: its last place among the named ids.
@@ -56,7 +59,7 @@ impl Chooser {
 impl Misses<'_> {
     /// An op, and its operand.
     #[inline(always)]
-    pub fn choose(&mut self, at: usize, wanted: Value, at_hand: [u32; 4]) -> (u32, i64) {
+    pub fn choose(&mut self, at: usize, wanted: Value, at_hand: [u32; 4], mixes: bool) -> (u32, i64) {
         if wanted == Value::word(self.next_word) {
             return (NEXT_WORD, 0);
         }
@@ -65,7 +68,7 @@ impl Misses<'_> {
         if found != 0 {
             return (found.trailing_zeros(), 0);
         }
-        let old = self.old(wanted);
+        let old = self.old(wanted, mixes);
         let difference = |misses: &Self, base| misses.difference(misses.base(base, at, wanted.form, at_hand), wanted);
         let (base, usual) = (self.chooser.base, difference(self, self.chooser.base));
         if let Some((_, op, operand)) = old.filter(|&(bits, ..)| bits <= bit_length(usual) || wanted.form == WORD) {
@@ -83,11 +86,15 @@ impl Misses<'_> {
 
     /// The cheapest way to name an id that `wanted` has already: about how many bits it takes, the op, and the operand.
     #[inline(always)]
-    fn old(&mut self, wanted: Value) -> Option<(u32, u32, i64)> {
+    fn old(&mut self, wanted: Value, mixes: bool) -> Option<(u32, u32, i64)> {
         let place = *self.chooser.place_of(wanted) as usize;
         let id = i64::from(*self.named.get(place).filter(|&&id| self.values[id as usize] == wanted)?);
         let (back, step) = ((self.named.len() - 1 - place) as i64, id - i64::from(self.last_old));
-        let by_id = if self.values.len() <= FEW_VALUES { 0 } else { bit_length(id) + 1 };
+        let by_id = if self.values.len() <= if mixes { FEW_VALUES_WHEN_MIXING } else { FEW_VALUES } {
+            0
+        } else {
+            bit_length(id) + 1
+        };
         let ways = [(by_id, BY_ID, id), (bit_length(back), BY_DISTANCE, back), (bit_length(step) + 4, BY_STEP, step)];
         ways.into_iter().min_by_key(|&(bits, ..)| bits)
     }

@@ -9,12 +9,13 @@ use super::misses::{Memory, Misses};
 use super::rows::Cell;
 use super::streams::Streams;
 use super::table::Column;
-use crate::entropy::{Context, Range, bit_length};
+use crate::entropy::{Coder, Context, bit_length, combine};
 use crate::value::Value;
 
 const RUN_STEP: u32 = 3;
 /// A key's guess is sure with this much trust, unless a steady track says otherwise.
 const TRUSTED: u8 = 16;
+const TRUSTED_WHEN_MIXING: u8 = 250;
 /// The track is steady once it has been right so many times in a row. One miss does not move it then.
 const STEADY: u32 = 12;
 const MOST_LEANING: i8 = 6;
@@ -37,11 +38,25 @@ pub struct Inputs<'a> {
     pub keys: Keys<'a>,
     /// The neighbour's id at each value, if there is a neighbour, and its values.
     pub neighbour: (&'a [u32], &'a [Value]),
+    /// At each value: its template, and the id of the column before. Only a mixing coder has them.
+    pub hints: [&'a [u32]; 2],
+    pub kinds: u8,
     pub first_word: u32,
     /// What all its numbers are multiples of.
     pub unit: u32,
     /// A decoder has none.
     pub wanted: &'a [Cell],
+}
+
+impl Inputs<'_> {
+    fn others(&self, at: usize) -> [u32; 3] {
+        [self.neighbour.0, self.hints[0], self.hints[1]].map(|ids| ids.get(at).copied().unwrap_or(0))
+    }
+}
+
+/// The two ids before the last.
+fn earlier(ids: &[u32], at: usize) -> [u32; 2] {
+    [1, 2].map(|back| ids[at.saturating_sub(back)])
 }
 
 /// What came with a key.
@@ -83,7 +98,7 @@ struct Run {
 
 /// Gives the column's ids and values. `None` means that a decoder's input is damaged.
 #[inline(never)]
-pub fn code<R: Range>(streams: &mut Streams<R>, scratch: &mut Scratch, inputs: Inputs<'_>) -> Option<Column> {
+pub fn code<C: Coder>(streams: &mut Streams<C>, scratch: &mut Scratch, inputs: Inputs<'_>) -> Option<Column> {
     let (keys, key_count, mask, factor) = match inputs.keys {
         Keys::None => (&[][..], 1, 0, 0),
         Keys::Last => (&[][..], inputs.len + 1, u32::MAX, 0),
@@ -100,10 +115,11 @@ pub fn code<R: Range>(streams: &mut Streams<R>, scratch: &mut Scratch, inputs: I
     scratch.seen_at[0] = 0;
     streams.start_column();
     let (stamp, slots, seen_at) = (scratch.stamp, &mut scratch.slots[..], &mut scratch.seen_at[..]);
-    let (mut misses, mut ids) = (Misses::new::<R>(inputs, &mut scratch.misses), vec![0; inputs.len + 1]);
+    let (mut misses, mut ids) = (Misses::new::<C>(inputs, &mut scratch.misses), vec![0; inputs.len + 1]);
     let is_wanted = |misses: &Misses<'_>, id: u32, at: usize| misses.values[id as usize] == inputs.wanted[at].value();
     let (mut at, mut last, mut own_key, mut run) = (0, 0, 0, Run::default());
-    let (mut track, mut streak, mut missed) = (0, 0, false);
+    let (mut track, mut streak, mut missed) = (0, 0u32, false);
+    let trusted = if C::MIXES { TRUSTED_WHEN_MIXING } else { TRUSTED };
     while at < inputs.len {
         let key = keys.get(at).copied().unwrap_or(own_key) as usize;
         if slots[key].stamp != stamp {
@@ -112,7 +128,7 @@ pub fn code<R: Range>(streams: &mut Streams<R>, scratch: &mut Scratch, inputs: I
         let (Slot { id: keyed, older, trust, .. }, tracked, is_steady) = (slots[key], ids[track], streak >= STEADY);
         let (agree, at_hand) = (keyed == tracked, [keyed, tracked, older, last]);
         let (mut id, mut odds, mut detail) = (keyed, None, 4);
-        if trust >= TRUSTED && (agree || !is_steady) {
+        if trust >= trusted && (agree || !is_steady) {
             let count = run.count.get_or_insert_with(|| {
                 run.len = streams.start_run(Context {
                     scope: inputs.scope,
@@ -121,32 +137,53 @@ pub fn code<R: Range>(streams: &mut Streams<R>, scratch: &mut Scratch, inputs: I
                 });
                 run.len
             });
-            let (start, end) = (at, if R::ENCODES { inputs.len } else { inputs.len.min(at + *count as usize) });
+            let (start, end) = (at, if C::ENCODES { inputs.len } else { inputs.len.min(at + *count as usize) });
             while at < end
                 && let slot = &slots[keys.get(at).copied().unwrap_or(own_key) as usize]
-                && (slot.stamp == stamp && slot.trust >= TRUSTED && (!is_steady || ids[track] == slot.id))
-                && (!R::ENCODES || is_wanted(&misses, slot.id, at))
+                && (slot.stamp == stamp && slot.trust >= trusted && (!is_steady || ids[track] == slot.id))
+                && (!C::ENCODES || is_wanted(&misses, slot.id, at))
             {
                 (at, track, own_key, last) = (at + 1, track + 1, key_after(slot.id, last), slot.id);
                 ids[at] = last;
             }
             missed = at == start;
             if !missed {
-                *count = if R::ENCODES { *count + (at - start) as u32 } else { *count - (at - start) as u32 };
+                *count = if C::ENCODES { *count + (at - start) as u32 } else { *count - (at - start) as u32 };
                 continue;
             }
             streams.end_run(*count);
-            run = Run { count: None, len: if R::ENCODES { *count } else { run.len } };
+
+            run = Run { count: None, len: if C::ENCODES { *count } else { run.len } };
         } else {
             let grade = GRADES[usize::from(trust.min(TRUSTED))];
             let steadiness = usize::from(streak >= 1) + usize::from(streak >= 3) + usize::from(is_steady);
             let occasion = usize::from(grade) << 4 | steadiness << 2 | usize::from(agree) << 1 | usize::from(missed);
             (id, odds) = (select(*streams.leaning(occasion) > 0, tracked, keyed), Some(occasion));
-            missed = !streams.holds(occasion, R::ENCODES && is_wanted(&misses, id, at));
+            streams.symbols.hint(|| {
+                let ([second, third], [near, template, before]) = (earlier(&ids, at), inputs.others(at));
+                let record = combine((streak + 1).ilog2(), u32::from(trust) / 4 * 2 + u32::from(agree));
+                let guessed = [
+                    key as u32,
+                    combine(combine(last, second), third),
+                    combine(tracked, keyed),
+                    near,
+                    template,
+                    before,
+                ];
+                let [a, b, c, d, e, f] = guessed.map(|hint| combine(id, hint));
+                [a, b, c, d, e, f, record].map(|hint| combine(inputs.scope, hint))
+            });
+            missed = !streams.holds(inputs.scope, occasion, C::ENCODES && is_wanted(&misses, id, at));
             detail = u32::from(grade.min(3)) | u32::from(streak > 0) << 4;
         }
         let (slot, known) = (&mut slots[key], misses.values.len());
         if missed {
+            streams.symbols.hint(|| {
+                let ([second, _], [near, template, before]) = (earlier(&ids, at), inputs.others(at));
+                let sizes = combine(slot.bits.into(), misses.last_bits.into());
+                [key as u32, last, combine(last, second), near, template, before, sizes]
+                    .map(|hint| combine(inputs.scope, hint))
+            });
             id = misses.code(&mut streams.symbols, at, detail | u32::from(agree) << 3, slot, at_hand)?;
         }
         if let Some(occasion) = odds {

@@ -2,7 +2,7 @@
 
 use super::choose::Chooser;
 use super::guesses::{Inputs, Slot};
-use crate::entropy::{Adaptive, Coder, Context, Range, bit_length};
+use crate::entropy::{Coder, Context, bit_length};
 use crate::value::{Form, Value, WORD};
 
 // Ways to code a value. Below these are the four ids at hand: the key's, the track's, the key's older one, and the last.
@@ -45,7 +45,7 @@ pub struct Misses<'a> {
     pub last_old: u32,
     /// The last value that was coded as a difference, and one more than that difference's length.
     last_new: Value,
-    last_bits: u8,
+    pub last_bits: u8,
 }
 
 #[inline(always)]
@@ -54,9 +54,9 @@ fn in_units(number: u64, unit: i64) -> i64 {
 }
 
 impl<'a> Misses<'a> {
-    pub fn new<R: Range>(inputs: Inputs<'a>, Memory { named, chooser }: &'a mut Memory) -> Self {
+    pub fn new<C: Coder>(inputs: Inputs<'a>, Memory { named, chooser }: &'a mut Memory) -> Self {
         named.clear();
-        if R::ENCODES {
+        if C::ENCODES {
             chooser.start_column(inputs.len);
         }
         let (values, next_word) = (vec![NOTHING], inputs.first_word);
@@ -65,22 +65,23 @@ impl<'a> Misses<'a> {
 
     /// Gives the id of the value at `at`. `detail` is below 32, and tells how its guess failed.
     #[inline(always)]
-    pub fn code<R: Range>(
+    pub fn code<C: Coder>(
         &mut self,
-        coder: &mut Adaptive<R>,
+        coder: &mut C,
         at: usize,
         detail: u32,
         slot: &mut Slot,
         at_hand: [u32; 4],
     ) -> Option<u32> {
-        let (scope, wanted) = (self.inputs.scope, if R::ENCODES { self.inputs.wanted[at].value() } else { NOTHING });
-        let (wanted_op, operand) = if R::ENCODES { self.choose(at, wanted, at_hand) } else { (0, 0) };
+        let (scope, wanted) = (self.inputs.scope, if C::ENCODES { self.inputs.wanted[at].value() } else { NOTHING });
+        let (wanted_op, operand) = if C::ENCODES { self.choose(at, wanted, at_hand, C::MIXES) } else { (0, 0) };
         let (operands, mut form) = (Context::new(scope, OPERAND), self.values[at_hand[0] as usize].form);
         let first = if wanted_op >= DIFFERENCE && wanted.form != form { NEW_FORM } else { wanted_op };
         let mut op = coder.nibble(Context { scope, step: OP, detail: detail | u32::from(slot.op) << 5 }, first);
         if op == NEW_FORM {
             let context = operands.then(NEW_FORM);
-            let high = coder.nibble(context, u32::from(wanted.form >> 4));
+            let high =
+                coder.nibble(Context { detail: self.inputs.kinds.into(), ..context }, u32::from(wanted.form >> 4));
             form = (high << 4 | coder.nibble(context.then(high), u32::from(wanted.form & 15))) as Form;
             op = coder.nibble(context.then(16), wanted_op);
         }
@@ -111,7 +112,7 @@ impl<'a> Misses<'a> {
                 self.add(self.last_new)
             }
         };
-        if R::ENCODES {
+        if C::ENCODES {
             self.chooser.remember(wanted, self.named.len());
         }
         self.named.push(id);

@@ -3,8 +3,9 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use super::entries::{Entry, Key, Plan};
 use super::rows::Cell;
-use super::table::{Column, Key, Plan};
+use super::table::Column;
 use crate::entropy::bit_length;
 use crate::layout::ColumnId;
 use crate::level::Effort;
@@ -12,8 +13,8 @@ use crate::value::WORD;
 
 /// A column that changes less often gets no plan.
 const LEAST_CHANGES: usize = 8;
-/// No chain of partners is longer, so that one column depends on few others.
-const MAX_DEPTH: u8 = 4;
+/// A value that repeats the one before takes about this many times less work to decode than one that does not.
+const CHANGE_WORK: usize = 8;
 /// Partners are looked for in a column's own row and so many before it, among so many slots.
 const ROWS_BACK: usize = 8;
 const SLOTS_BACK: usize = 100;
@@ -25,13 +26,25 @@ const TRIAL_SLOTS: usize = 1 << 13;
 /// About how many bits a miss costs, beside those of its value.
 const MISS_BITS: usize = 4;
 
+#[derive(Default)]
+struct Batch {
+    /// Of decoding its own columns.
+    work: usize,
+    /// The other batches that must be decoded first, in order.
+    leans_on: Vec<usize>,
+}
+
 pub struct Planner<'a> {
     /// The columns of each template, and the template of each row.
     templates: &'a [Vec<ColumnId>],
     rows: &'a [Cell],
     effort: &'a Effort,
-    /// For each column so far: the longest chain of partners behind it.
-    depths: Vec<u8>,
+    /// By column: how often its value changes, and its batch.
+    changes: Vec<usize>,
+    batch_of: Vec<usize>,
+    batches: Vec<Batch>,
+    /// How much work the batches that one batch leans on may come to.
+    allowance: usize,
     trial: u32,
     /// By a key's low bits: a mark of the trial and the key, and the number that came with it.
     slots: Vec<(u32, u64)>,
@@ -39,24 +52,83 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(templates: &'a [Vec<ColumnId>], rows: &'a [Cell], effort: &'a Effort) -> Self {
-        Self { templates, rows, effort, depths: vec![0], trial: 0, slots: vec![(0, 0); TRIAL_SLOTS], keys: Vec::new() }
+    /// Also gives each of the `columns` its length and its batch among `entries`.
+    pub fn new(
+        templates: &'a [Vec<ColumnId>],
+        rows: &'a [Cell],
+        columns: &[Vec<Cell>],
+        entries: &mut [Entry],
+        effort: &'a Effort,
+    ) -> Self {
+        let count =
+            |cells: &Vec<Cell>| cells.array_windows().filter(|[before, cell]| before.value() != cell.value()).count();
+        let changes: Vec<_> = columns.iter().map(count).collect();
+        let work = |column: usize| columns[column].len() + CHANGE_WORK * changes[column];
+        let total: usize = (1..columns.len()).map(work).sum();
+        let batch_work = (total / effort.batches).max(effort.least_batch_work);
+        let (mut batches, mut shared) = (Vec::<Batch>::new(), None::<usize>);
+        for (column, entry) in entries.iter_mut().enumerate().skip(1) {
+            (entry.len, entry.is_alone) = (columns[column].len(), work(column) >= batch_work / 2);
+            let open = shared.filter(|&shared| !entry.is_alone && batches[shared].work < batch_work);
+            entry.batch = open.unwrap_or_else(|| {
+                batches.push(Batch::default());
+                batches.len() - 1
+            });
+            batches[entry.batch].work += work(column);
+            shared = if entry.is_alone { shared } else { Some(entry.batch) };
+        }
+        Self {
+            templates,
+            rows,
+            effort,
+            changes,
+            batch_of: entries.iter().map(|entry| entry.batch).collect(),
+            batches,
+            allowance: (total / effort.leaning).max(4 * batch_work),
+            trial: 0,
+            slots: vec![(0, 0); TRIAL_SLOTS],
+            keys: Vec::new(),
+        }
     }
 
     /// For the column that follows the `earlier` ones.
     pub fn plan(&mut self, earlier: &[Column], rows: &[u32], cells: &[Cell]) -> Plan {
-        let changes = cells.array_windows().filter(|[before, cell]| before.value() != cell.value()).count();
+        let (changes, own) = (self.changes[earlier.len()], self.batch_of[earlier.len()]);
         let mut plan = Plan::default();
         if changes >= LEAST_CHANGES {
-            let candidates = self.candidates(earlier, rows[rows.len() / 2] as usize);
+            let mut candidates = self.candidates(earlier, rows[rows.len() / 2] as usize);
             plan.key = self.key(earlier, &candidates, rows, cells, changes);
             plan.unit = unit(cells);
+            plan.partners().for_each(|key| self.batches[own].leans_on = self.leaning(own, key));
+            candidates.retain(|&column| self.may_lean(own, column as usize));
             plan.neighbour = neighbour(earlier, &candidates, rows, cells);
+            if plan.neighbour == 0 && self.effort.mixes {
+                // Then the neighbour is one more hint.
+                candidates.retain(|&column| plan.key != Key::Partner(column));
+                let second = self.key(earlier, &candidates, rows, cells, changes);
+                plan.neighbour = if let Key::Partner(column @ 1..) = second {
+                    column
+                } else {
+                    candidates.first().copied().unwrap_or(0)
+                };
+            }
+            plan.partners().for_each(|partner| self.batches[own].leans_on = self.leaning(own, partner));
         }
-        let partners = [if let Key::Partner(column) = plan.key { column } else { 0 }, plan.neighbour];
-        let depths = partners.iter().filter(|&&column| column != 0).map(|&column| self.depths[column as usize] + 1);
-        self.depths.push(depths.max().unwrap_or(0));
         plan
+    }
+
+    /// What the batch `own` leans on if one of its columns has this `partner`.
+    fn leaning(&self, own: usize, partner: usize) -> Vec<usize> {
+        let other = self.batch_of[partner];
+        let mut all = [&self.batches[own].leans_on[..], &self.batches[other].leans_on, &[other]].concat();
+        all.retain(|&batch| batch != own);
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    fn may_lean(&self, own: usize, partner: usize) -> bool {
+        self.leaning(own, partner).iter().map(|&batch| self.batches[batch].work).sum::<usize>() <= self.allowance
     }
 
     /// The earlier columns that vary, and that stand near the next one in `row`, nearest first.
@@ -71,8 +143,8 @@ impl<'a> Planner<'a> {
         for &column in before.iter().rev().chain(after).chain(above).take(SLOTS_BACK) {
             if candidates.len() < self.effort.partners
                 && earlier.get(column as usize).is_some_and(|earlier| earlier.values.len() > 2)
-                && self.depths[column as usize] < MAX_DEPTH
                 && !candidates.contains(&column)
+                && self.may_lean(self.batch_of[earlier.len()], column as usize)
             {
                 candidates.push(column);
             }

@@ -54,6 +54,8 @@ pub struct Rows {
     pub fixing: Vec<Cell>,
     /// Column 0 has each row's template.
     pub columns: Vec<Vec<Cell>>,
+    /// How many rows each share has, but for the last.
+    pub shares: Vec<u32>,
 }
 
 struct Template {
@@ -171,7 +173,7 @@ impl Cutter<'_> {
 impl Rows {
     /// `None` means that there are too many.
     #[inline(never)]
-    pub fn new(layout: &Layout, items: &[Item]) -> Option<Self> {
+    pub fn new(layout: &Layout, items: &[Item], share_ends: &[usize]) -> Option<Self> {
         let mut cutter = Cutter {
             items,
             columns: layout.sites.iter().map(|site| site.column).collect(),
@@ -181,11 +183,16 @@ impl Rows {
             seen_from: vec![u32::MAX; layout.column_count as usize],
             rows: Vec::new(),
         };
-        let mut start = 0;
-        while start < items.len() {
-            start = cutter.add_row(start);
+        let (mut start, mut shares) = (0, Vec::new());
+        for &end in share_ends.iter().chain([&items.len()]) {
+            let before = cutter.rows.len();
+            while start < end {
+                start = cutter.add_row(start);
+            }
+            shares.push((cutter.rows.len() - before) as u32);
         }
-        (cutter.rows.len() < Cell::MAX_ROWS).then(|| Self::sort(layout, &cutter))
+        shares.pop();
+        (cutter.rows.len() < Cell::MAX_ROWS).then(|| Self { shares, ..Self::sort(layout, &cutter) })
     }
 
     fn sort(layout: &Layout, cutter: &Cutter<'_>) -> Self {

@@ -1,8 +1,9 @@
 //! The two streams that some columns share: one of symbols, and one of the lengths of runs.
 
-use crate::entropy::{Adaptive, Coder, Context, Decoder, Encoder, Range};
-use crate::sections::{put_section, take_section};
+use crate::entropy::{Coder, Context, Decoder, Encoder};
+use crate::sections::{put_stream, take_stream};
 
+const GUESS_STEP: u32 = 0;
 /// A run that lasts to its column's end.
 const ENDLESS: u32 = u32::MAX;
 /// How many kinds of occasion there are, each with its own odds.
@@ -32,18 +33,18 @@ struct Odds {
     leaning: i8,
 }
 
-pub struct Streams<R> {
-    pub symbols: Adaptive<R>,
+pub struct Streams<C> {
+    pub symbols: C,
     odds: [Odds; KINDS],
-    runs: Adaptive<R>,
+    runs: C,
     /// An encoder's runs. A run's length is known only when it ends.
     started: Vec<(Context, u32)>,
 }
 
-impl<R: Range> Streams<R> {
-    fn new(symbols: R, runs: R, size: usize) -> Self {
+impl<C: Coder> Streams<C> {
+    fn new(symbols: C, runs: C) -> Self {
         let odds = [Odds { chance: 1 << 15, uses: 0, leaning: 0 }; _];
-        Self { symbols: Adaptive::new(symbols, size), odds, runs: Adaptive::new(runs, 0), started: Vec::new() }
+        Self { symbols, odds, runs, started: Vec::new() }
     }
 
     /// A new column starts from the odds of the last, and soon forgets them.
@@ -59,9 +60,10 @@ impl<R: Range> Streams<R> {
 
     /// Codes whether a guess `holds`.
     #[inline(always)]
-    pub fn holds(&mut self, kind: usize, holds: bool) -> bool {
+    pub fn holds(&mut self, scope: u32, kind: usize, holds: bool) -> bool {
         let odds = &mut self.odds[kind % KINDS];
-        let (holds, chance) = (self.symbols.range().bit(odds.chance.into(), holds), i32::from(odds.chance));
+        let context = Context { scope, step: GUESS_STEP, detail: kind as u32 };
+        let (holds, chance) = (self.symbols.bit(context, odds.chance, holds), i32::from(odds.chance));
         let goal = std::hint::select_unpredictable(holds, 65_536 - LEAST_CHANCE, LEAST_CHANCE);
         odds.chance = (chance + (((goal - chance) * RATES[usize::from(odds.uses) % RATES.len()]) >> 16)) as u16;
         odds.uses += u8::from(odds.uses < SETTLED);
@@ -70,7 +72,7 @@ impl<R: Range> Streams<R> {
 
     /// Gives a decoder the length of the run, to count down. An encoder is given 0, and counts up.
     pub fn start_run(&mut self, context: Context) -> u32 {
-        if R::ENCODES {
+        if C::ENCODES {
             self.started.push((context, ENDLESS));
             return 0;
         }
@@ -84,23 +86,23 @@ impl<R: Range> Streams<R> {
     }
 }
 
-impl Streams<Encoder> {
+impl<C: Coder<Range = Encoder>> Streams<C> {
     /// For about `size` values.
     pub fn for_writing(size: usize) -> Self {
-        Self::new(Encoder::new(), Encoder::new(), size)
+        Self::new(C::new(Encoder::new(), size), C::new(Encoder::new(), 0))
     }
 
     pub fn finish(mut self, out: &mut Vec<u8>) {
         for (context, len) in self.started {
             self.runs.number(context, len.wrapping_add(1).into());
         }
-        put_section(out, &self.symbols.into_range().finish());
-        put_section(out, &self.runs.into_range().finish());
+        put_stream(out, self.symbols);
+        put_stream(out, self.runs);
     }
 }
 
-impl<'a> Streams<Decoder<'a>> {
+impl<'a, C: Coder<Range = Decoder<'a>>> Streams<C> {
     pub fn for_reading(size: usize, input: &mut &'a [u8]) -> Option<Self> {
-        Some(Self::new(Decoder::new(take_section(input)?)?, Decoder::new(take_section(input)?)?, size))
+        Some(Self::new(take_stream(input, size)?, take_stream(input, 0)?))
     }
 }

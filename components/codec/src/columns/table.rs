@@ -1,14 +1,13 @@
 //! The columns that have been coded so far, and how the next one leans on them.
 
+use super::entries::{Entry, Key, Plan};
 use super::guesses::{self, Inputs, Keys, Scratch};
 use super::rows::Cell;
 use super::streams::Streams;
-use crate::entropy::{Coder, Context, Range};
-use crate::layout::ColumnId;
+use crate::entropy::Coder;
 use crate::value::Value;
 use crate::words::first_words;
 
-const PLAN_STEP: u32 = 4;
 /// The scope of column 1. Those of the others follow.
 const FIRST_SCOPE: u32 = 3;
 
@@ -37,51 +36,34 @@ impl Column {
         if own == rows {
             return ids.extend_from_slice(&self.ids[1..]);
         }
-        ids.extend(rows.iter().map(|&row| {
-            let is_reached = |at: usize| own.get(at).is_some_and(|&next| next <= row);
-            at += usize::from(is_reached(at));
-            if is_reached(at) {
-                let mut reach = 4;
-                while is_reached(at + reach) {
-                    (at, reach) = (at + reach, reach * 2);
-                }
-                at += own[at..own.len().min(at + reach)].partition_point(|&next| next <= row);
+        ids.extend(rows.iter().map(|&row| self.id_at(row, &mut at)));
+    }
+
+    /// The id that it has in `row`, or had last before. `at` counts its values up to an earlier row, and is moved on.
+    #[inline(always)]
+    pub fn id_at(&self, row: u32, at: &mut usize) -> u32 {
+        let own = &self.rows[..];
+        let is_reached = |at: usize| own.get(at).is_some_and(|&next| next <= row);
+        *at += usize::from(is_reached(*at));
+        if is_reached(*at) {
+            let mut reach = 4;
+            while is_reached(*at + reach) {
+                (*at, reach) = (*at + reach, reach * 2);
             }
-            self.ids[at]
-        }));
+            *at += own[*at..own.len().min(*at + reach)].partition_point(|&next| next <= row);
+        }
+        self.ids[*at]
     }
 }
 
-/// What picks out a value's first guess.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Key {
-    #[default]
-    None,
-    /// The value before it.
-    Last,
-    /// The latest value of an earlier column. That of column 0 is the row's template.
-    Partner(ColumnId),
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Plan {
-    pub key: Key,
-    /// The earlier column that its numbers lie near, or 0.
-    pub neighbour: ColumnId,
-    /// The group of the words that it brings, counting from 1, or 0.
-    pub word_group: u32,
-    /// What all its numbers are multiples of, or 0.
-    pub unit: u32,
-}
-
 pub struct Table {
+    /// One that has not been decoded has no ids.
     pub columns: Vec<Column>,
     scratch: Scratch,
-    /// The ids of the key's column and of the neighbour, at each row of the column in hand.
-    aligned: [Vec<u32>; 2],
-    /// By group of words.
+    /// The ids of the key's column, of the neighbour and of column 0, at each row of the column in hand.
+    aligned: [Vec<u32>; 4],
+    /// By group of words, counting from 1.
     first_words: Vec<u32>,
-    last_group: u32,
 }
 
 impl Table {
@@ -92,43 +74,40 @@ impl Table {
             scratch: Scratch::default(),
             aligned: Default::default(),
             first_words: [u32::MAX].into_iter().chain(first_words(word_groups)).collect(),
-            last_group: 0,
         }
     }
 
-    pub fn into_columns(self) -> Vec<Column> {
-        self.columns
-    }
-
     /// Codes `len` values that belong to no rows.
-    pub fn code_sequence<R: Range>(
+    pub fn code_sequence(
         &mut self,
-        streams: &mut Streams<R>,
+        streams: &mut Streams<impl Coder>,
         scope: u32,
         keys: Keys<'_>,
         first_word: u32,
         len: usize,
         wanted: &[Cell],
     ) -> Option<Column> {
-        let inputs = Inputs { scope, len, keys, neighbour: (&[], &[]), first_word, unit: 1, wanted };
+        let inputs =
+            Inputs { scope, len, keys, neighbour: (&[], &[]), hints: [&[]; 2], kinds: 0, first_word, unit: 1, wanted };
         guesses::code(streams, &mut self.scratch, inputs)
     }
 
-    /// Makes the sequence of the rows' `templates` column 0.
-    pub fn start(&mut self, templates: Column) {
+    /// Makes the sequence of the rows' `templates` the first of so many `columns`.
+    pub fn start(&mut self, templates: Column, columns: usize) {
         self.columns.push(Column { rows: (0..templates.ids.len() as u32 - 1).collect(), ..templates });
+        self.columns.resize_with(columns, Column::default);
     }
 
-    /// Codes the next column, after its plan.
-    pub fn code_column<R: Range>(
+    /// Codes the column `index` at `rows`. A decoder may give only its first rows, if its partners reach as far.
+    pub fn code_column<C: Coder>(
         &mut self,
-        streams: &mut Streams<R>,
-        plan: Plan,
+        streams: &mut Streams<C>,
+        (index, entry): (usize, &Entry),
         rows: Vec<u32>,
         wanted: &[Cell],
     ) -> Option<()> {
-        let Plan { key, neighbour, word_group, unit } = self.code_plan(streams, plan, rows.len())?;
-        let [key_ids, near_ids] = &mut self.aligned;
+        let Plan { key, neighbour, unit } = entry.plan;
+        let [key_ids, near_ids, templates, before] = &mut self.aligned;
         let keys = match key {
             Key::None => Keys::None,
             Key::Last => Keys::Last,
@@ -140,47 +119,22 @@ impl Table {
         };
         let near = &self.columns[neighbour as usize];
         near.align(if neighbour == 0 { &[] } else { &rows }, near_ids);
+        if C::MIXES {
+            self.columns[0].align(&rows, templates);
+            self.columns[index - 1].align(&rows, before);
+        }
         let inputs = Inputs {
-            scope: FIRST_SCOPE - 1 + self.columns.len() as u32,
+            scope: FIRST_SCOPE - 1 + index as u32,
             len: rows.len(),
             keys,
             neighbour: (near_ids, &near.values),
-            first_word: *self.first_words.get(word_group as usize)?,
+            hints: [templates, before],
+            kinds: entry.statistics.kinds.0,
+            first_word: *self.first_words.get(entry.word_group as usize)?,
             unit: unit.max(1),
             wanted,
         };
-        let column = guesses::code(streams, &mut self.scratch, inputs)?;
-        self.columns.push(Column { rows, ..column });
+        self.columns[index] = Column { rows, ..guesses::code(streams, &mut self.scratch, inputs)? };
         Some(())
-    }
-
-    fn code_plan<R: Range>(&mut self, streams: &mut Streams<R>, plan: Plan, len: usize) -> Option<Plan> {
-        let (own, context) = (self.columns.len() as u32, Context::new(len.max(1).ilog2().min(8), PLAN_STEP));
-        let mut number = |step, number: i64| streams.symbols.number(context.then(step), number) as u32;
-        let key = match plan.key {
-            Key::None => 0,
-            Key::Last => 1,
-            Key::Partner(0) => 2,
-            Key::Partner(column) => 2 + own - column,
-        };
-        let key = match number(0, key.into()) {
-            0 => Key::None,
-            1 => Key::Last,
-            2 => Key::Partner(0),
-            back => Key::Partner(own.checked_sub(back - 2)?),
-        };
-        let neighbour = match number(1, if plan.neighbour == 0 { 0 } else { own - plan.neighbour }.into()) {
-            0 => 0,
-            back => own.checked_sub(back)?,
-        };
-        let step = i64::from(plan.word_group) - i64::from(self.last_group);
-        let step = number(2, if plan.word_group == 0 { 0 } else { step });
-        self.last_group = self.last_group.wrapping_add(step);
-        Some(Plan {
-            key,
-            neighbour,
-            word_group: if step == 0 { 0 } else { self.last_group },
-            unit: number(3, plan.unit.into()),
-        })
     }
 }

@@ -16,6 +16,7 @@ pub struct Slot {
 struct Template {
     slots: Range<usize>,
     uses: u32,
+    first_row: u32,
 }
 
 pub struct Templates {
@@ -31,7 +32,7 @@ impl Templates {
         let (mut pieces, mut previous) = (pieces.numbers(), START);
         let (mut slots, mut templates) = (Vec::<Slot>::new(), Vec::new());
         let rows: Vec<_> = rows.numbers().collect();
-        for &template in &rows {
+        for (&template, first_row) in rows.iter().zip(0..) {
             if template as usize == templates.len() {
                 let start = slots.len();
                 while let piece = pieces.next()?
@@ -47,7 +48,7 @@ impl Templates {
                         break;
                     }
                 }
-                templates.push(Template { slots: start..slots.len(), uses: 0 });
+                templates.push(Template { slots: start..slots.len(), uses: 0, first_row });
             }
             let template = templates.get_mut(template as usize)?;
             template.uses += 1;
@@ -60,8 +61,21 @@ impl Templates {
         &self.slots[self.templates[template].slots.clone()]
     }
 
-    pub fn item_count(&self) -> usize {
-        self.templates.iter().map(|template| template.slots.len() * template.uses as usize).sum()
+    pub fn count(&self) -> usize {
+        self.templates.len()
+    }
+
+    pub fn first_row(&self, template: usize) -> u32 {
+        self.templates[template].first_row
+    }
+
+    /// The sum of `size` over the slots of all rows.
+    pub fn sum(&self, size: impl Fn(&Slot) -> usize) -> usize {
+        let of_one = |template: &Template| self.slots[template.slots.clone()].iter().map(&size).sum::<usize>();
+        self.templates
+            .iter()
+            .map(|template| of_one(template).saturating_mul(template.uses as usize))
+            .fold(0, usize::saturating_add)
     }
 
     fn fixable(&self) -> impl Iterator<Item = usize> {
@@ -80,23 +94,29 @@ impl Templates {
         }
     }
 
-    /// For each of so many `columns`, the rows that it has a value for.
-    #[inline(never)]
-    pub fn rows_by_column(&self, columns: usize) -> Vec<Vec<u32>> {
-        let (mut lens, mut varying, mut ends) = (vec![0; columns], Vec::new(), vec![0]);
-        let valued =
-            |template: &Template| self.slots[template.slots.clone()].iter().filter(|slot| slot.column != LINE_END);
+    /// How many values each of so many `columns` has.
+    pub fn lens(&self, columns: usize) -> Vec<usize> {
+        let mut lens = vec![0; columns];
         for template in &self.templates {
-            valued(template)
-                .for_each(|slot| lens[slot.column as usize] += if slot.is_fixed { 1 } else { template.uses as usize });
-            varying.extend(valued(template).filter(|slot| !slot.is_fixed).map(|slot| slot.column));
-            ends.push(varying.len());
+            for slot in &self.slots[template.slots.clone()] {
+                lens[slot.column as usize] += if slot.is_fixed { 1 } else { template.uses as usize };
+            }
         }
-        let (mut rows, mut unused) = (lens.into_iter().map(Vec::with_capacity).collect::<Vec<_>>(), 0);
-        for (template, row) in self.rows.iter().map(|&template| template as usize).zip(0..) {
-            if template == unused {
-                valued(&self.templates[template]).for_each(|slot| rows[slot.column as usize].push(row));
-                unused += 1;
+        lens
+    }
+
+    /// For each column, the rows before `end` that it has a value for. `room` is its length, or 0 if it is not wanted.
+    #[inline(never)]
+    pub fn rows_by_column(&self, room: &[usize], end: usize) -> Vec<Vec<u32>> {
+        let mut rows: Vec<_> = room.iter().map(|&len| Vec::with_capacity(len)).collect();
+        let (mut varying, mut ends) = (Vec::new(), vec![0]);
+        for (template, row) in self.rows[..end].iter().map(|&template| template as usize).zip(0..) {
+            if template + 1 == ends.len() {
+                for slot in self.slots(template).iter().filter(|slot| room[slot.column as usize] > 0) {
+                    rows[slot.column as usize].push(row);
+                    varying.extend((!slot.is_fixed).then_some(slot.column));
+                }
+                ends.push(varying.len());
             } else {
                 varying[ends[template]..ends[template + 1]].iter().for_each(|&column| rows[column as usize].push(row));
             }

@@ -117,6 +117,11 @@ impl<R: Range> Coder for Adaptive<R> {
     }
 
     #[inline(always)]
+    fn bit(&mut self, _: Context, chance: u16, bit: bool) -> bool {
+        self.range.bit(chance.into(), bit)
+    }
+
+    #[inline(always)]
     fn nibble(&mut self, context: Context, mut symbol: u32) -> u32 {
         let question = combine(context.step, context.detail);
         let hash = combine(question, context.scope);

@@ -4,7 +4,7 @@ use super::{Coder, Context, HINTS, Range, combine};
 
 /// The hinted contexts, and three made from the symbol's own.
 const CONTEXTS: usize = HINTS + 3;
-/// Each context gives two inputs, and the last is a constant.
+/// Each context gives two inputs, and the last two are the model's opinion and a constant.
 const INPUTS: usize = 24;
 /// Stretched chances, which are natural logarithms of odds, are in 256ths and within this.
 const STRETCH_LIMIT: i32 = 2815;
@@ -75,6 +75,52 @@ impl<R: Range> Mixing<R> {
         self.slots[slot].0[0] = check;
         slot
     }
+
+    /// Codes a symbol of so many `bits`. The model's own `opinion` is one more input.
+    #[inline(always)]
+    fn symbol(&mut self, Context { scope, step, detail }: Context, bits: u32, opinion: i32, symbol: u32) -> u32 {
+        let hashes: [u32; CONTEXTS] = std::array::from_fn(|index| {
+            let context = match index {
+                0 => combine(scope, detail),
+                1 => scope,
+                2 => detail,
+                _ => self.hints[index - 3],
+            };
+            combine(combine(step, index as u32), context)
+        });
+        let slots = hashes.map(|hash| self.find(hash));
+        let (set, mut node) = ((combine(step, 0) >> 24) as usize * 16, 1);
+        for place in (0..bits).rev() {
+            let mut inputs = [0; INPUTS];
+            for (index, &slot) in slots.iter().enumerate() {
+                let counter = self.slots[slot].0[node & 15];
+                let confidence = CONFIDENCE[usize::from(counter & SETTLED)];
+                inputs[index] = (i32::from(STRETCH[usize::from(counter >> 4)]) * confidence) >> 4;
+                inputs[CONTEXTS + index] = ((i32::from(counter >> 4) - 2048) * confidence) >> 6;
+            }
+            (inputs[INPUTS - 2], inputs[INPUTS - 1]) = (opinion, 256);
+            let weights = &mut self.weights[set + node];
+            let sum = inputs
+                .iter()
+                .zip(&*weights)
+                .fold(0i32, |sum, (input, weight)| sum.wrapping_add(input.wrapping_mul(weight >> 4)));
+            let chance = SQUASH[((sum >> 12).clamp(-STRETCH_LIMIT, STRETCH_LIMIT) + STRETCH_LIMIT) as usize];
+            let bit = self.range.bit(chance.into(), symbol >> place & 1 == 1);
+            let error = ((i32::from(bit) << 16) - i32::from(chance)) >> 2;
+            for (weight, input) in weights.iter_mut().zip(inputs) {
+                *weight = weight.wrapping_add((input * error + (1 << 12)) >> 13);
+            }
+            for slot in slots {
+                let counter = &mut self.slots[slot].0[node & 15];
+                let (chance, uses) = (i32::from(*counter >> 4), *counter & SETTLED);
+                let gap = if bit { 4095 - chance } else { chance };
+                let step = (gap * RATES[usize::from(uses)] + 255) >> 8;
+                *counter = ((if bit { chance + step } else { chance - step }) as u16) << 4 | (uses + 1).min(SETTLED);
+            }
+            node = node * 2 + usize::from(bit);
+        }
+        node as u32 & ((1 << bits) - 1)
+    }
 }
 
 impl<R: Range> Coder for Mixing<R> {
@@ -101,47 +147,11 @@ impl<R: Range> Coder for Mixing<R> {
         self.hints = hints();
     }
 
-    fn nibble(&mut self, Context { scope, step, detail }: Context, symbol: u32) -> u32 {
-        let hashes: [u32; CONTEXTS] = std::array::from_fn(|index| {
-            let context = match index {
-                0 => combine(scope, detail),
-                1 => scope,
-                2 => detail,
-                _ => self.hints[index - 3],
-            };
-            combine(combine(step, index as u32), context)
-        });
-        let slots = hashes.map(|hash| self.find(hash));
-        let (set, mut node) = ((combine(step, 0) >> 24) as usize * 16, 1);
-        for place in (0..4).rev() {
-            let mut inputs = [0; INPUTS];
-            for (index, &slot) in slots.iter().enumerate() {
-                let counter = self.slots[slot].0[node & 15];
-                let confidence = CONFIDENCE[usize::from(counter & SETTLED)];
-                inputs[index] = (i32::from(STRETCH[usize::from(counter >> 4)]) * confidence) >> 4;
-                inputs[CONTEXTS + index] = ((i32::from(counter >> 4) - 2048) * confidence) >> 6;
-            }
-            inputs[INPUTS - 1] = 256;
-            let weights = &mut self.weights[set + node];
-            let sum = inputs
-                .iter()
-                .zip(&*weights)
-                .fold(0i32, |sum, (input, weight)| sum.wrapping_add(input.wrapping_mul(weight >> 4)));
-            let chance = SQUASH[((sum >> 12).clamp(-STRETCH_LIMIT, STRETCH_LIMIT) + STRETCH_LIMIT) as usize];
-            let bit = self.range.bit(chance.into(), symbol >> place & 1 == 1);
-            let error = ((i32::from(bit) << 16) - i32::from(chance)) >> 2;
-            for (weight, input) in weights.iter_mut().zip(inputs) {
-                *weight = weight.wrapping_add((input * error + (1 << 12)) >> 13);
-            }
-            for slot in slots {
-                let counter = &mut self.slots[slot].0[node & 15];
-                let (chance, uses) = (i32::from(*counter >> 4), *counter & SETTLED);
-                let gap = if bit { 4095 - chance } else { chance };
-                let step = (gap * RATES[usize::from(uses)] + 255) >> 8;
-                *counter = ((if bit { chance + step } else { chance - step }) as u16) << 4 | (uses + 1).min(SETTLED);
-            }
-            node = node * 2 + usize::from(bit);
-        }
-        node as u32 & 15
+    fn bit(&mut self, context: Context, chance: u16, bit: bool) -> bool {
+        self.symbol(context, 1, STRETCH[usize::from(chance >> 4)].into(), bit.into()) == 1
+    }
+
+    fn nibble(&mut self, context: Context, symbol: u32) -> u32 {
+        self.symbol(context, 4, 0, symbol)
     }
 }

@@ -68,6 +68,9 @@ pub trait Coder {
     /// Codes a symbol below 16.
     fn nibble(&mut self, context: Context, symbol: u32) -> u32;
 
+    /// Codes a bit that the model gives the chance `chance / 65536`, which is neither 0 nor 1.
+    fn bit(&mut self, context: Context, chance: u16, bit: bool) -> bool;
+
     /// Codes a signed number: its length in bits, then its sign and leading bits, then the rest.
     #[inline(always)]
     fn number(&mut self, context: Context, number: i64) -> i64 {

@@ -38,15 +38,14 @@ impl Encoder {
         Self { low: 0, range: u64::MAX, words: Vec::new(), plain: Vec::new(), held: 0, held_bits: 0 }
     }
 
-    /// The count of the range coder's words, the words, and the plain bits.
-    pub fn finish(mut self) -> Vec<u8> {
-        self.narrow(u64::from(u32::MAX), u64::MAX);
-        self.words.push((self.low >> 32) as u32);
-        let mut out: Vec<_> =
-            [self.words.len() as u32].iter().chain(&self.words).flat_map(|word| word.to_le_bytes()).collect();
-        out.extend_from_slice(&self.plain);
-        out.extend_from_slice(&self.held.to_le_bytes()[..self.held_bits.div_ceil(8) as usize]);
-        out
+    /// The range coder's words, and the plain bits.
+    pub fn finish(mut self) -> (Vec<u8>, Vec<u8>) {
+        if self.low != 0 {
+            self.narrow(u64::from(u32::MAX), u64::MAX);
+            self.words.push((self.low >> 32) as u32);
+        }
+        self.plain.extend_from_slice(&self.held.to_le_bytes()[..self.held_bits.div_ceil(8) as usize]);
+        (self.words.iter().flat_map(|word| word.to_le_bytes()).collect(), self.plain)
     }
 
     #[inline(always)]
@@ -121,13 +120,11 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(input: &'a [u8]) -> Option<Self> {
-        let (count, rest) = input.split_first_chunk()?;
-        let (words, plain) = rest.split_at_checked(4 * u32::from_le_bytes(*count) as usize)?;
+    pub fn new(words: &'a [u8], plain: &'a [u8]) -> Self {
         let mut decoder =
             Self { offset: 0, range: u64::MAX, words: words.as_chunks().0, words_read: 2, plain, bits_read: 0 };
         decoder.offset = decoder.word(0) << 32 | decoder.word(1);
-        Some(decoder)
+        decoder
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! Cuts decoded blocks into objects' text for a reader, and opens the objects that need it.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -8,150 +9,190 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use logbale_archive::Start;
 use logbale_records::{Flaw, Holds, Limits, Member, Sink, Style, is_wrapped, open, without_bom};
-use logbale_runtime::blocking;
+use logbale_runtime::{Turn, spawned};
 use logbale_task_io::Key;
-use tokio::runtime::Handle;
 
-use super::scan::Target;
-use super::{Demands, Flaws, ObjectStart, Origin, Reader, Scanned, Text};
+use super::Origin;
+use super::plan::Target;
+use super::reader::{ObjectStart, Reader, Role, Text};
+use crate::reader::OpenArchive;
 use crate::{Error, Result};
 
 /// An object may unpack to this much, however small it is.
 const ALWAYS_UNPACKED: u64 = 64 << 20;
 
-pub(super) struct Feeder<R> {
-    pub scanned: Scanned<R>,
-    demands: Arc<Demands>,
-    /// The archive and block that were fed last, and the last object in that.
-    last: Option<(i64, usize, usize)>,
+/// The objects that could not be read as text, or not in full.
+#[derive(Default)]
+pub struct Flaws {
+    /// The first of each of the two kinds.
+    pub named: Vec<(Origin, Flaw)>,
+    pub not_text: usize,
+    pub not_in_full: usize,
+}
+
+impl Flaws {
+    const MOST_NAMED: usize = 100;
+
+    fn add(&mut self, origin: Origin, flaw: Flaw) {
+        let count = if flaw == Flaw::NotText { &mut self.not_text } else { &mut self.not_in_full };
+        *count += 1;
+        self.named.extend((*count <= Self::MOST_NAMED).then_some((origin, flaw)));
+    }
+}
+
+/// What could not be searched.
+#[derive(Default)]
+pub struct Trouble {
+    pub failures: Vec<Error>,
+    pub flaws: Flaws,
+}
+
+impl Trouble {
+    pub fn fail(&mut self, error: Error) {
+        if self.failures.last().is_none_or(|last| last.to_string() != error.to_string()) {
+            self.failures.push(error);
+        }
+    }
+
+    pub fn merge(&mut self, Self { failures, flaws }: Self) {
+        failures.into_iter().for_each(|error| self.fail(error));
+        let counts = (self.flaws.not_text + flaws.not_text, self.flaws.not_in_full + flaws.not_in_full);
+        flaws.named.into_iter().for_each(|(origin, flaw)| self.flaws.add(origin, flaw));
+        (self.flaws.not_text, self.flaws.not_in_full) = counts;
+    }
+}
+
+pub(super) struct Feeder<'a, R> {
+    pub reader: R,
+    pub trouble: Trouble,
+    target: &'a Target,
+    archive: Arc<OpenArchive>,
+    turn: &'a Turn,
+    /// Whether the reader reads records, which may span lines.
+    reads_records: bool,
+    /// The block that was fed last, and the last object in that.
+    last: Option<(usize, usize)>,
     /// The start of a line or record that goes on in the next block.
     carry: Vec<u8>,
-    /// A line or record is held in memory whole, so a longer one is an error.
-    held_bytes: usize,
 }
 
-impl Target {
-    fn origin(&self, ordinal: usize, member: &[u8]) -> Origin {
-        let entry = &self.archive.manifest.entries[ordinal];
-        Origin {
-            location: self.archive.manifest.location_of(entry),
-            revision: entry.meta.version.clone(),
-            member: Key(member.to_vec()),
-        }
-    }
-
-    fn start<'a>(&self, ordinal: usize, member: &Member, text: &'a [u8]) -> ObjectStart<'a> {
-        let (origin, context) = (self.origin(ordinal, &member.suffix), self.context.at(member.modified_ns));
-        ObjectStart {
-            origin,
-            place: (self.id, ordinal),
-            context,
-            style: None,
-            text,
-            more: false,
-            lines_before: 0,
-            resumed: false,
-        }
+impl OpenArchive {
+    pub(super) fn origin(&self, id: i64, ordinal: usize, member: &[u8]) -> Origin {
+        let entry = &self.manifest.entries[ordinal];
+        let (location, revision) = (self.manifest.location_of(entry), entry.meta.version.clone());
+        Origin { location, revision, member: Key(member.to_vec()), place: (id, ordinal) }
     }
 }
 
-impl<R: Reader> Feeder<R> {
-    pub fn new(reader: R, demands: Arc<Demands>, held_bytes: usize) -> Self {
-        let scanned = Scanned { reader, failures: Vec::new(), flaws: Flaws::default() };
-        Self { scanned, demands, last: None, carry: Vec::new(), held_bytes }
+impl<'a, R: Reader> Feeder<'a, R> {
+    pub fn new(reader: R, target: &'a Arc<Target>, turn: &'a Turn, reads_records: bool) -> Result<Self> {
+        let archive = turn.wait(spawned(target.clone().objects()))?;
+        Ok(Self {
+            reader,
+            trouble: Trouble::default(),
+            target,
+            archive,
+            turn,
+            reads_records,
+            last: None,
+            carry: Vec::new(),
+        })
     }
 
-    pub fn fail(&mut self, error: Error) {
-        if self.scanned.failures.last().is_none_or(|last| last.to_string() != error.to_string()) {
-            self.scanned.failures.push(error);
+    /// Feeds `blocks`, and as much of those around them as the reader needs. The `first` may have been decoded already.
+    pub fn feed(&mut self, blocks: Vec<usize>, first: Option<Bytes>) -> io::Result<()> {
+        let (archive, after) = (self.archive.clone(), blocks.last().map_or(0, |last| last + 1));
+        let mut rest = archive.decode(blocks[usize::from(first.is_some())..].to_vec());
+        let mut first = first.map(|first| (blocks[0], Ok(first)));
+        while let Some((index, bytes)) = first.take().or_else(|| self.turn.wait(rest.next())) {
+            let lines =
+                bytes.as_ref().ok().filter(|_| index == blocks[0]).map_or(0, |bytes| self.reader.lines_before(bytes));
+            self.history(index, lines).try_for_each(|earlier| self.read_beside(earlier, index, Role::Before))?;
+            self.read_block(index, bytes, archive.ordinals_in(index), Role::Searched)?;
         }
-    }
-
-    fn has_passed(&self, target: &Target, index: usize) -> bool {
-        self.last.is_some_and(|(id, last, _)| id == target.id && last >= index)
-    }
-
-    pub async fn feed_with_neighbours(mut self, target: &Arc<Target>, index: usize, bytes: Bytes) -> Result<Self> {
-        for earlier in self.demands.history(&target.archive, &target.summaries, index) {
-            self = self.feed(target, earlier, None, true).await?;
-        }
-        self = self.feed(target, index, Some(bytes), false).await?;
-        for (later, block) in target.archive.manifest.blocks.iter().enumerate().skip(index + 1) {
-            if block.start == Start::Object || !self.scanned.reader.wants_next() {
+        for (later, block) in archive.manifest.blocks.iter().enumerate().skip(after) {
+            if block.start == Start::Object
+                || !self.reader.wants_next()
+                || self.target.summaries[later].style.as_ref().is_some_and(|style| style.is_wrapped)
+            {
                 break;
             }
-            self = self.feed(target, later, None, false).await?;
+            self.read_beside(later, after, Role::After)?;
         }
-        Ok(self)
+        Ok(())
     }
 
-    /// Feeds a block unless it is behind. One that comes without its `bytes` is decoded here.
-    async fn feed(mut self, target: &Arc<Target>, index: usize, bytes: Option<Bytes>, history: bool) -> Result<Self> {
-        if self.has_passed(target, index) {
-            return Ok(self);
+    /// The earlier blocks that have the last so many `lines` before the block `index`.
+    fn history(&self, index: usize, lines: u64) -> Range<usize> {
+        if lines == 0 || self.target.summaries[index].style.as_ref().is_none_or(|style| style.is_wrapped) {
+            return 0..0;
         }
-        let bytes = match bytes {
-            Some(bytes) => Ok(bytes),
-            None => target.archive.decode_block(index).await,
+        let (manifest, ranges) = (&self.archive.manifest, &self.archive.ranges);
+        let object_start = manifest.entries[self.archive.ordinals_in(index).start].content.start;
+        let is_enough = |&block: &usize| {
+            ranges[block].1.start <= object_start
+                || manifest.blocks[index].lines_before.saturating_sub(manifest.blocks[block].lines_before) > lines
         };
-        let target = target.clone();
-        blocking(move || {
-            match bytes {
-                Ok(bytes) => self.read_block(&target, index, &bytes, history)?,
-                Err(error) => self.fail(error),
-            }
-            Ok(self)
-        })
-        .await
+        (0..=index).rev().find(is_enough).unwrap_or(0)..index
     }
 
-    fn read_block(&mut self, target: &Target, index: usize, bytes: &Bytes, history: bool) -> Result<()> {
-        let (entries, range) = (&target.archive.manifest.entries, &target.archive.ranges[index].1);
-        let first = target.ordinals.partition_point(|&ordinal| entries[ordinal].content.end <= range.start);
-        for &ordinal in
-            target.ordinals[first..].iter().take_while(|&&ordinal| entries[ordinal].content.start < range.end)
-        {
-            let (entry, text) = (&entries[ordinal], target.archive.share_of(&entries[ordinal], index, bytes));
-            let is_continued = entry.content.start < range.start;
+    /// Reads the share of the block `index` that belongs to the first object of the block `edge`.
+    fn read_beside(&mut self, index: usize, edge: usize, role: Role) -> io::Result<()> {
+        let ordinal = self.archive.ordinals_in(edge).start;
+        let is_there = self.target.has(ordinal) && self.archive.ordinals_in(index).contains(&ordinal);
+        let decoded = self.turn.wait(self.archive.decode(Vec::from_iter(is_there.then_some(index))).next());
+        decoded.into_iter().try_for_each(|(_, bytes)| self.read_block(index, bytes, ordinal..ordinal + 1, role))
+    }
+
+    fn read_block(&mut self, index: usize, bytes: Result<Bytes>, ordinals: Range<usize>, role: Role) -> io::Result<()> {
+        let Ok(bytes) = bytes.map_err(|error| self.trouble.fail(error)) else { return Ok(()) };
+        let (target, archive) = (self.target, self.archive.clone());
+        let range = &archive.ranges[index].1;
+        for ordinal in ordinals.filter(|&ordinal| target.has(ordinal)) {
+            let entry = &archive.manifest.entries[ordinal];
+            let (text, is_continued) = (archive.share_of(entry, index, &bytes), entry.content.start < range.start);
             // An object that runs through a cut has its style on record there.
             let cut = if is_continued { Some(index) } else { (entry.content.end > range.end).then_some(index + 1) };
             let style = cut.and_then(|cut| target.summaries[cut].style.as_ref());
             let may_be_wrapped = target.summaries[index].holds == Holds::Wrapped;
-            let read = match style.map_or_else(|| may_be_wrapped && is_wrapped(text), |style| style.is_wrapped) {
-                false => self.read_text(target, (index, ordinal), style, text, history),
-                true if is_continued || history => Ok(()),
-                true => self.open_object(target, (index, ordinal), bytes.slice_ref(text)),
-            };
-            read.map_err(|error| Error::Output(error.into()))?;
+            match style.map_or_else(|| may_be_wrapped && is_wrapped(text), |style| style.is_wrapped) {
+                false => self.read_text((index, ordinal), style, text, role)?,
+                true if is_continued || role != Role::Searched => {}
+                true => self.open_object((index, ordinal), bytes.slice_ref(text))?,
+            }
         }
         Ok(())
+    }
+
+    fn start<'t>(&self, ordinal: usize, member: &Member, text: &'t [u8]) -> ObjectStart<'t> {
+        let origin = Arc::new(self.archive.origin(self.target.pick.archive.id, ordinal, &member.suffix));
+        let context = self.target.context.at(member.modified_ns);
+        ObjectStart { origin, context, style: None, text, more: false, lines_before: 0, time: None }
+    }
+
+    /// A line or record is held in memory whole, so a longer one is an error.
+    fn held_bytes(&self) -> usize {
+        self.target.query.cores.budget().held_bytes
     }
 
     /// Reads the share that the object at `ordinal` has of the block `index`.
     fn read_text(
         &mut self,
-        target: &Target,
         (index, ordinal): (usize, usize),
         style: Option<&Style>,
         text: &[u8],
-        history: bool,
+        role: Role,
     ) -> io::Result<()> {
-        let (manifest, range) = (&target.archive.manifest, &target.archive.ranges[index].1);
-        let entry = &manifest.entries[ordinal];
+        let archive = self.archive.clone();
+        let (entry, range) = (&archive.manifest.entries[ordinal], &archive.ranges[index].1);
         let is_continued = entry.content.start < range.start;
         let mut text = if is_continued { text } else { without_bom(text) };
-        let previous =
-            self.last.replace((target.id, index, ordinal)).filter(|&(id, _, last)| (id, last) == (target.id, ordinal));
-        if previous.is_none_or(|(_, last, _)| last + 1 != index) {
+        if self.last.replace((index, ordinal)).is_none_or(|(last, object)| (last + 1, object) != (index, ordinal)) {
             let object = Member { suffix: Vec::new(), modified_ns: entry.meta.modified_ns };
-            let lines_before = if is_continued { manifest.blocks[index].lines_before } else { 0 };
-            let start = ObjectStart {
-                style,
-                lines_before,
-                resumed: previous.is_some(),
-                ..target.start(ordinal, &object, text)
-            };
-            self.scanned.reader.start(start);
+            let lines_before = if is_continued { archive.manifest.blocks[index].lines_before } else { 0 };
+            let mut earlier = (0..index).rev().take_while(|&block| archive.ranges[block].1.end > entry.content.start);
+            let time = earlier.find_map(|block| self.target.summaries[block].last);
+            self.reader.start(ObjectStart { style, lines_before, time, ..self.start(ordinal, &object, text) });
             self.carry.clear();
         }
         let mut carried = std::mem::take(&mut self.carry);
@@ -159,11 +200,10 @@ impl<R: Reader> Feeder<R> {
             carried.extend_from_slice(text);
             text = &carried;
         }
-        let more =
-            entry.content.end > range.end && self.demands.is_joined(&target.archive, &target.summaries, index + 1);
-        let done = self.scanned.reader.read(Text { bytes: text, more, history })?;
-        if text.len() - done > self.held_bytes {
-            self.fail(Error::TooLong { object: manifest.location_of(entry), limit: self.held_bytes });
+        let more = entry.content.end > range.end && self.target.is_joined(index + 1, self.reads_records);
+        let done = self.reader.read(Text { bytes: text, more, role })?;
+        if text.len() - done > self.held_bytes() {
+            self.trouble.fail(Error::TooLong { object: archive.manifest.location_of(entry), limit: self.held_bytes() });
             self.last = None;
         } else if carried.is_empty() {
             self.carry = text[done..].to_vec();
@@ -175,37 +215,33 @@ impl<R: Reader> Feeder<R> {
     }
 
     /// Reads all of the object at `ordinal`, which starts with `first` in the block `index`.
-    fn open_object(&mut self, target: &Target, (index, ordinal): (usize, usize), first: Bytes) -> io::Result<()> {
-        self.last = Some((target.id, index, ordinal));
-        let (entry, later) =
-            (&target.archive.manifest.entries[ordinal], target.archive.blocks_holding(&[ordinal]).split_off(1));
+    fn open_object(&mut self, (index, ordinal): (usize, usize), first: Bytes) -> io::Result<()> {
+        self.last = Some((index, ordinal));
+        let archive = self.archive.clone();
+        let (entry, later) = (&archive.manifest.entries[ordinal], archive.blocks_holding(&[ordinal]).split_off(1));
         let left = entry.content_len() - first.len() as u64;
-        let mut content = Content { part: first, later: target.archive.decode(later), left, error: None };
+        let mut content = Content { part: first, later: archive.decode(later), left, turn: self.turn, error: None };
         let expansion = entry.content_len() / entry.meta.size.max(1);
-        let limits = Limits { always_unpacked: ALWAYS_UNPACKED, expansion, held_bytes: self.held_bytes };
-        open(
-            &mut content,
-            entry.meta.modified_ns,
-            limits,
-            &mut Members { scanned: &mut self.scanned, target, ordinal },
-        )?;
-        content.error.into_iter().for_each(|error| self.fail(error));
+        let limits = Limits { always_unpacked: ALWAYS_UNPACKED, expansion, held_bytes: self.held_bytes() };
+        open(&mut content, entry.meta.modified_ns, limits, &mut Members { feeder: self, ordinal })?;
+        content.error.into_iter().for_each(|error| self.trouble.fail(error));
         Ok(())
     }
 }
 
 /// An object's bytes, through all of its blocks. It ends at a block that cannot be read.
-struct Content {
+struct Content<'a> {
     part: Bytes,
     later: BoxStream<'static, (usize, Result<Bytes>)>,
     left: u64,
+    turn: &'a Turn,
     error: Option<Error>,
 }
 
-impl Read for Content {
+impl Read for Content<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.part.is_empty() && self.left > 0 {
-            match Handle::current().block_on(self.later.next()) {
+            match self.turn.wait(self.later.next()) {
                 Some((_, Ok(bytes))) => self.part = bytes.slice(..self.left.min(bytes.len() as u64) as usize),
                 failed => (self.error, self.left) = (failed.and_then(|(_, bytes)| bytes.err()), 0),
             }
@@ -216,23 +252,23 @@ impl Read for Content {
 }
 
 /// Passes on what is found inside one object.
-struct Members<'a, R> {
-    scanned: &'a mut Scanned<R>,
-    target: &'a Target,
+struct Members<'a, 'b, R> {
+    feeder: &'b mut Feeder<'a, R>,
     ordinal: usize,
 }
 
-impl<R: Reader> Sink for Members<'_, R> {
+impl<R: Reader> Sink for Members<'_, '_, R> {
     fn start(&mut self, member: &Member, text: &[u8], more: bool) {
-        self.scanned.reader.start(ObjectStart { more, ..self.target.start(self.ordinal, member, text) });
+        self.feeder.reader.start(ObjectStart { more, ..self.feeder.start(self.ordinal, member, text) });
     }
 
     fn read(&mut self, bytes: &[u8], more: bool) -> io::Result<usize> {
-        self.scanned.reader.read(Text { bytes, more, history: false })
+        self.feeder.reader.read(Text { bytes, more, role: Role::Searched })
     }
 
     fn flaw(&mut self, member: &Member, flaw: Flaw) {
-        self.scanned.reader.note_flaw((self.target.id, self.ordinal), &flaw);
-        self.scanned.flaws.add(self.target.origin(self.ordinal, &member.suffix), flaw);
+        let Feeder { reader, trouble, archive, target, .. } = &mut *self.feeder;
+        reader.note_flaw(self.ordinal, &flaw);
+        trouble.flaws.add(archive.origin(target.pick.archive.id, self.ordinal, &member.suffix), flaw);
     }
 }

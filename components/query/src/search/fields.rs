@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::io;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use logbale_catalog::{Field, MAX_FIELDS};
-use logbale_records::{self as records, Record, Records, json};
+use logbale_codec::BlockFilter;
+use logbale_records::{self as records, Record, json};
 use logbale_task_io::DatasetName;
 
-use super::{Demands, ObjectStart, Reader, Text, Window};
+use super::kql::Subject;
+use super::{Counting, Kql, Matcher, Pick, Search, Watch, Window};
 use crate::{Query, Result};
 
 /// It bounds the depth too.
@@ -17,7 +20,7 @@ const MAX_PATH_LEN: usize = 512;
 const KINDS: [&str; 7] = ["array", "boolean", "float", "integer", "null", "object", "string"];
 
 #[derive(Default)]
-pub(super) struct Paths {
+pub struct Paths {
     /// For each path, a bit for each of [`KINDS`] that it has held.
     seen: HashMap<Vec<u8>, u8>,
     path: Vec<u8>,
@@ -84,28 +87,62 @@ impl Paths {
     }
 }
 
-#[derive(Default)]
-struct Survey {
-    records: Records,
-    paths: Paths,
+/// A look at the keys of all records. With `watches`, it ends once it has seen each of them, or has read enough.
+#[derive(Clone, Default)]
+pub struct Survey {
+    pub(super) watches: Vec<Arc<Watch>>,
 }
 
-impl Reader for Survey {
-    fn demands(&self) -> Demands {
-        Demands { records: true, ..Demands::default() }
+#[derive(Default)]
+pub struct Surveyed {
+    pub paths: Paths,
+    pub bytes: usize,
+}
+
+impl Survey {
+    /// Looking for watched keys reads this many bytes of logs at most.
+    pub const BUDGET: usize = 32 << 20;
+
+    pub fn into_search(self) -> Search {
+        let matcher = Matcher::Records(Kql::new("*", false).expect("the query is valid").into());
+        Search {
+            matcher,
+            window: Window::ALWAYS,
+            listing: None,
+            counting: Some(Counting { survey: Some(self), ..Counting::default() }),
+        }
     }
 
-    fn start(&mut self, source: ObjectStart<'_>) {
-        self.records = source.records();
+    pub fn may_stop(&self) -> bool {
+        !self.watches.is_empty()
     }
 
-    fn read(&mut self, Text { bytes: text, more, .. }: Text<'_>) -> io::Result<usize> {
-        let done = self.records.read(text, more, |record| {
-            self.paths.add_record(record);
-            Ok(())
-        })?;
-        self.records.drop_front(done);
-        Ok(done)
+    pub fn is_settled(&self) -> bool {
+        self.may_stop() && self.watches.iter().all(|watch| watch.is_seen())
+    }
+
+    pub fn is_settled_by(&self, filter: &BlockFilter, has_lines: bool) -> bool {
+        self.watches.iter().for_each(|watch| watch.look_at(filter, has_lines));
+        self.is_settled()
+    }
+}
+
+impl Surveyed {
+    pub fn add(&mut self, survey: &Survey, subject: &Subject<'_>) -> io::Result<()> {
+        self.paths.add_record(subject.record);
+        self.bytes += subject.record.text.len() + 1;
+        survey.watches.iter().for_each(|watch| watch.look_in(subject));
+        let is_over = survey.is_settled() || (survey.may_stop() && self.bytes > Survey::BUDGET);
+        if is_over { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        for (path, kinds) in other.paths.seen {
+            if self.paths.seen.len() < MAX_FIELDS || self.paths.seen.contains_key(&path) {
+                *self.paths.seen.entry(path).or_default() |= kinds;
+            }
+        }
     }
 }
 
@@ -121,16 +158,14 @@ impl Query {
         {
             budget = budget.saturating_sub(archive.content_size);
             let (id, ordinals) = (archive.id, self.ordinals(&archive, None).await?);
-            let scanned = self
-                .scan_archives(
-                    stream::iter([Ok((archive, ordinals))]).boxed(),
-                    &Window::ALWAYS,
-                    &rules,
-                    Survey::default(),
-                )
-                .await?;
-            match scanned.failures.first() {
-                None => self.catalog.add_fields(dataset, id, &scanned.reader.paths.fields()).await?,
+            let mut results = self.search_in(
+                vec![Pick { archive, ordinals: Some(ordinals) }],
+                rules.clone(),
+                Survey::default().into_search(),
+            );
+            while results.next().await?.is_some() {}
+            match results.trouble.failures.first() {
+                None => self.catalog.add_fields(dataset, id, &results.tally.surveyed.paths.fields()).await?,
                 Some(error) => {
                     tracing::warn!("{error}");
                     unreadable += 1;

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 
-use futures::stream::{self, StreamExt};
 use logbale_archive::{Hash, Hasher};
 use logbale_catalog::ArchivedObject;
 use logbale_records::{Flaw, Rules};
 use logbale_task_io::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::{Demands, ObjectStart, Place, Reader, Text, Window};
+use super::Pick;
+use super::feeder::Feeder;
+use super::reader::{ObjectStart, Reader, Text};
 use crate::{Query, Result};
 
 /// Beginnings of each power of two up to this are hashed.
@@ -120,12 +121,8 @@ struct Digests {
 }
 
 impl Reader for Digests {
-    fn demands(&self) -> Demands {
-        Demands::default()
-    }
-
     fn start(&mut self, source: ObjectStart<'_>) {
-        self.current = source.place.1;
+        self.current = source.origin.place.1;
     }
 
     fn read(&mut self, text: Text<'_>) -> io::Result<usize> {
@@ -133,7 +130,7 @@ impl Reader for Digests {
         Ok(text.bytes.len())
     }
 
-    fn note_flaw(&mut self, (_, ordinal): Place, flaw: &Flaw) {
+    fn note_flaw(&mut self, ordinal: usize, flaw: &Flaw) {
         self.by_ordinal.entry(ordinal).or_default().is_in_part |= !matches!(flaw, Flaw::NotText | Flaw::Cut(_));
     }
 }
@@ -153,10 +150,18 @@ impl Query {
             let ids: HashMap<_, _> = batch.iter().map(|(object, _)| (object.ordinal, object.id)).collect();
             let by_ordinal: BTreeMap<_, _> =
                 batch.iter().map(|(object, lens)| (object.ordinal, Digest::new(lens.iter().copied()))).collect();
-            let archives = stream::iter([Ok((archive, by_ordinal.keys().copied().collect()))]).boxed();
-            let scanned =
-                self.scan_archives(archives, &Window::ALWAYS, rules, Digests { by_ordinal, current: 0 }).await?;
-            for (ordinal, mut digest) in scanned.reader.by_ordinal.into_iter().filter(|_| scanned.failures.is_empty()) {
+            let pick = Pick { archive, ordinals: Some(by_ordinal.keys().copied().collect()) };
+            let read = async {
+                let target = self.target(pick, rules).await.ok()?;
+                let blocks = target.blocks_with_text().await.ok()?;
+                let feed = move |turn: &_| {
+                    let mut feeder = Feeder::new(Digests { by_ordinal, current: 0 }, &target, turn, false).ok()?;
+                    (feeder.feed(blocks, None).is_ok() && feeder.trouble.failures.is_empty())
+                        .then_some(feeder.reader.by_ordinal)
+                };
+                self.cores.run_with_waits(feed).await
+            };
+            for (ordinal, mut digest) in read.await.unwrap_or_default() {
                 keep(ids[&ordinal], digest.finish(), &digest);
             }
         }

@@ -1,21 +1,19 @@
 //! Says why a search found nothing, where the cause can be known.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use logbale_codec::BlockFilter;
-use logbale_records::{EventTime, Records, TEXT_KEY, Times};
+use logbale_records::{EventTime, TEXT_KEY, Times};
 use logbale_task_io::{DatasetName, Key};
 
-use super::fields::Paths;
+use super::fields::{Paths, Survey};
 use super::kql::{Comparand, Subject};
-use super::{Demands, FieldPath, ObjectStart, Prefilter, Reader, Text, Window};
-use crate::{Error, Query, Result, Scope};
+use super::tally::Tally;
+use super::{FieldPath, Prefilter, Window};
+use crate::{Query, Result, Scope};
 
-/// Looking for the cause reads this many bytes of logs at most.
-const BUDGET: usize = 32 << 20;
 /// A key is offered in another's place only if it is this like it.
 const LEAST_LIKENESS: f64 = 0.8;
 
@@ -26,6 +24,8 @@ pub(super) struct Watch {
     path: FieldPath,
     /// What its values must be, if it is compared.
     comparand: Option<Comparand>,
+    /// Whether some record has the key, with whatever value.
+    has_key: AtomicBool,
     /// What text holds that spells the key out.
     spelling: Prefilter,
     is_seen: AtomicBool,
@@ -47,13 +47,14 @@ impl Watch {
             path,
             comparand,
             spelling,
+            has_key: AtomicBool::new(false),
             is_seen: AtomicBool::new(false),
             value: value.map(str::to_owned),
             is_near: AtomicBool::new(false),
         }
     }
 
-    fn is_seen(&self) -> bool {
+    pub fn is_seen(&self) -> bool {
         self.is_seen.load(Ordering::Relaxed)
     }
 
@@ -66,11 +67,16 @@ impl Watch {
     /// A block that may have the key is as good as one that has, since nothing is claimed in doubt.
     pub fn look_at(&self, filter: &BlockFilter, has_lines: bool) {
         self.see_if(|| has_lines && self.key.as_bytes() == TEXT_KEY);
-        self.see_if(|| self.spelling.is_met(&|string| filter.may_hold(string.needle())));
+        self.see_if(|| {
+            self.comparand.is_none() && self.spelling.is_met(&|string| filter.may_hold(string.finder.needle()))
+        });
     }
 
     pub fn look_in(&self, subject: &Subject<'_>) {
-        self.see_if(|| subject.has(&self.path, self.comparand));
+        self.see_if(|| {
+            self.has_key.fetch_or(subject.has(&self.path, None), Ordering::Relaxed);
+            subject.has(&self.path, self.comparand)
+        });
         if let Some(value) = &self.value
             && !self.is_near.load(Ordering::Relaxed)
             && subject.has_part(&self.path, &value.to_ascii_lowercase())
@@ -83,46 +89,6 @@ impl Watch {
     fn hint_on_value(&self) -> Option<String> {
         let (key, value) = (&self.key, self.value.as_ref().filter(|_| self.is_near.load(Ordering::Relaxed))?);
         Some(format!("a value must match whole, and in its letter case; try {key}: \"*{value}*\", or -i for any case"))
-    }
-}
-
-/// Reads on until it has seen each key, and notes the others meanwhile.
-struct Probe {
-    /// Each with whether some record has the key, with whatever value.
-    unseen: Vec<(Arc<Watch>, bool)>,
-    records: Records,
-    paths: Paths,
-    count: u64,
-    bytes: usize,
-}
-
-/// Shared, since a scan that is broken off keeps its reader.
-struct Probing(Arc<parking_lot::Mutex<Probe>>);
-
-impl Reader for Probing {
-    fn demands(&self) -> Demands {
-        Demands { records: true, ..Demands::default() }
-    }
-
-    fn start(&mut self, source: ObjectStart<'_>) {
-        self.0.lock().records = source.records();
-    }
-
-    fn read(&mut self, Text { bytes: text, more, .. }: Text<'_>) -> io::Result<usize> {
-        let Probe { unseen, records, paths, count, bytes } = &mut *self.0.lock();
-        let window = Window::ALWAYS;
-        let done = records.read(text, more, |record| {
-            let subject = Subject::new(record, &window);
-            unseen.retain_mut(|(watch, has_key)| {
-                *has_key = *has_key || subject.has(&watch.path, None);
-                !(*has_key && subject.has(&watch.path, watch.comparand))
-            });
-            paths.add_record(record);
-            (*count, *bytes) = (*count + 1, *bytes + record.text.len() + 1);
-            if unseen.is_empty() || *bytes > BUDGET { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
-        })?;
-        records.drop_front(done);
-        Ok(done)
     }
 }
 
@@ -160,31 +126,30 @@ impl Query {
 
     /// A hint for each of `keys` that no record in `scope` seems to have, or else for each value that was nearly there.
     pub async fn hints_on_keys(&self, scope: &Scope, keys: Keys) -> Result<Vec<String>> {
-        let unseen: Vec<_> =
-            keys.0.iter().filter(|watch| !watch.is_seen()).map(|watch| (watch.clone(), false)).collect();
-        if unseen.is_empty() {
+        let survey = Survey { watches: keys.0.iter().filter(|watch| !watch.is_seen()).cloned().collect() };
+        let (mut is_whole, mut tally) = (true, Tally::default());
+        if survey.may_stop() {
+            let mut results = self.search(scope, survey.clone().into_search()).await?;
+            while is_whole && results.next().await?.is_some() {
+                is_whole = !survey.is_settled() && results.tally.surveyed.bytes <= Survey::BUDGET;
+            }
+            (is_whole, tally) = (is_whole && results.trouble.failures.is_empty(), results.tally);
+        }
+        if keys.0.iter().all(|watch| watch.is_seen()) {
             return Ok(keys.0.iter().filter_map(|watch| watch.hint_on_value()).collect());
         }
-        let probe = Probe { unseen, records: Records::default(), paths: Paths::default(), count: 0, bytes: 0 };
-        let probe = Arc::new(parking_lot::Mutex::new(probe));
-        let is_whole =
-            match self.scan(&scope.dataset, scope.source.clone(), &Window::ALWAYS, Probing(probe.clone())).await {
-                Err(Error::Output(_)) => false,
-                scanned => scanned?.failures.is_empty(),
-            };
-        let probe = probe.lock();
-        let none = if is_whole { "no record".to_owned() } else { format!("none of the first {} records", probe.count) };
-        let hint = |(watch, has_key): &(Arc<Watch>, bool)| match (&watch.key, has_key, watch.comparand) {
+        let none = if is_whole { "no record".to_owned() } else { format!("none of the first {} records", tally.total) };
+        let hint = |watch: &Arc<Watch>| match (&watch.key, watch.has_key.load(Ordering::Relaxed), watch.comparand) {
             (key, true, Some(Comparand::Time)) => format!("{none} has a time under the key {key}"),
             (key, true, _) => format!("{none} has a number under the key {key}"),
             (key, false, Some(Comparand::Time)) => {
                 format!("{none} has the key {key}; since and until go by each record's own time")
             }
-            (key, false, _) => match nearest(key, &probe.paths) {
+            (key, false, _) => match nearest(key, &tally.surveyed.paths) {
                 Some(nearest) => format!("{none} has the key {key}; the nearest is {nearest}"),
                 None => format!("{none} has the key {key}; `logbale datasets show` lists the keys"),
             },
         };
-        Ok(probe.unseen.iter().map(hint).collect())
+        Ok(keys.0.iter().filter(|watch| !watch.is_seen()).map(hint).collect())
     }
 }

@@ -1,29 +1,43 @@
-//! Searches: a scan hands the text of the blocks that may match to a reader, which finds what does.
+//! Searches. A search rules out archives and blocks, narrows each block that is left to the segments that may match,
+//! and has a reader judge those. What cannot be narrowed is decoded and read whole.
 
+mod collector;
 mod feeder;
 mod fields;
 mod fingerprint;
+pub mod format;
 mod grep;
 mod hints;
+mod histogram;
 mod kql;
+mod narrow;
+mod pattern;
 mod plan;
 mod prefilter;
+mod reader;
 mod records;
 mod repeats;
+mod results;
+mod row;
 mod scan;
+mod sorter;
+mod stats;
+mod stretch;
 mod summaries;
+mod tally;
 mod window;
 
-use std::sync::Arc;
-use std::{fmt, io};
-
-pub use grep::{Grep, GrepOptions, Line, Pattern};
+pub use feeder::Flaws;
 pub use hints::Keys;
+pub use histogram::Histogram;
 pub use kql::{FieldPath, Kql, SyntaxError};
-use logbale_records::{Context, Flaw, Records, Style};
-use logbale_task_io::{Key, Location};
-pub use records::{Hit, RecordSearch};
-pub use scan::{Flaws, Scanned};
+pub use pattern::{GrepOptions, Pattern};
+pub use plan::Pick;
+pub use results::{Results, Searched};
+pub use row::{Cursor, Origin, Row};
+use serde::{Deserialize, Serialize};
+pub use stats::Statistics;
+pub use tally::Group;
 pub use window::{UnknownTimes, Window, zone_named};
 
 use self::hints::Watch;
@@ -33,85 +47,113 @@ use self::prefilter::Prefilter;
 pub const MAX_QUERY_LEN: usize = 64 << 10;
 pub const MAX_QUERY_DEPTH: u32 = 64;
 
-/// What a reader asks of a scan.
-#[derive(Default)]
-pub struct Demands {
-    /// What a block must hold to be worth decoding.
-    prefilter: Prefilter,
+pub struct Search {
+    pub matcher: Matcher,
+    pub window: Window,
+    /// With none, no result is given.
+    pub listing: Option<Listing>,
+    /// With this, it goes on past the listing's limit.
+    pub counting: Option<Counting>,
+}
+
+pub enum Matcher {
+    Lines(Box<Pattern>),
+    Records(Box<Kql>),
+}
+
+/// Which results to give, and what of each.
+#[derive(Clone, Default)]
+pub struct Listing {
+    /// By event time. With none, they come by archive, object and line.
+    pub order: Option<Order>,
+    pub limit: Option<u64>,
+    pub after: Option<Cursor>,
+    pub has_times: bool,
+    pub fields: Option<Fields>,
+}
+
+/// Results of unknown time come last in both.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames, utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Order {
+    Oldest,
+    Newest,
+}
+
+#[derive(Clone)]
+pub enum Fields {
+    All,
+    /// Each with the name to give it.
+    Named(Vec<(String, FieldPath)>),
+}
+
+/// What to count beside the total. Results are grouped by their span and their values of the keys.
+#[derive(Clone, Default)]
+pub struct Counting {
+    pub keys: Vec<FieldPath>,
+    /// In microseconds.
+    pub span: Option<i64>,
+    pub distinct: Option<FieldPath>,
+    pub stats: Option<FieldPath>,
+    pub has_histogram: bool,
+    pub survey: Option<fields::Survey>,
+}
+
+impl Counting {
+    fn paths(&self) -> impl Iterator<Item = &FieldPath> {
+        self.keys.iter().chain(&self.distinct).chain(&self.stats)
+    }
+
+    fn has_groups(&self) -> bool {
+        self.span.is_some() || self.paths().next().is_some()
+    }
+}
+
+impl Search {
+    /// One that gives every result.
+    pub fn new(matcher: Matcher, window: Window) -> Self {
+        Self { matcher, window, listing: Some(Listing::default()), counting: None }
+    }
+
+    fn options(&self) -> GrepOptions {
+        if let Matcher::Lines(pattern) = &self.matcher { pattern.options } else { GrepOptions::default() }
+    }
+
+    fn prefilter(&self) -> &Prefilter {
+        match &self.matcher {
+            Matcher::Lines(pattern) => &pattern.prefilter,
+            Matcher::Records(kql) => &kql.prefilter,
+        }
+    }
+
+    fn order(&self) -> Option<Order> {
+        self.listing.as_ref()?.order
+    }
+
+    fn survey(&self) -> Option<&fields::Survey> {
+        self.counting.as_ref()?.survey.as_ref()
+    }
+
+    /// Whether each result needs its time, even where the window takes all of a block.
+    fn gives_times(&self) -> bool {
+        self.listing.as_ref().is_some_and(|listing| listing.has_times || listing.order.is_some())
+            || self.counting.as_ref().is_some_and(|counting| counting.span.is_some() || counting.has_histogram)
+    }
+
+    /// Whether results are counted where they are found. Under a limit for each object, they must pass in order.
+    fn counts_early(&self) -> bool {
+        self.counting.is_some() && self.options().max_count.is_none()
+    }
+
+    fn makes_rows(&self) -> bool {
+        self.listing.is_some() || !self.counts_early()
+    }
+
     /// Whether it reads records, which may span lines.
-    records: bool,
-    /// Whether it needs their times.
-    times: bool,
-    /// How many lines it needs before one that matches.
-    lines_before: u64,
-    /// The keys that it would know of, even in blocks that are ruled out.
-    watches: Vec<Arc<Watch>>,
-}
-
-/// The object that a result is from.
-pub struct Origin {
-    pub location: Location,
-    /// Its store's name for this version of it, such as an ETag.
-    pub revision: String,
-    /// `!` and a path for each tar or zip file inside the object that the result is in.
-    pub member: Key,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{}", self.location, self.member)
+    fn reads_records(&self) -> bool {
+        matches!(self.matcher, Matcher::Records(_)) || self.gives_times() || self.window.is_bounded()
     }
-}
-
-/// An archive's id, and an object's ordinal in it.
-type Place = (i64, usize);
-
-/// Where a reader's next text comes from.
-pub struct ObjectStart<'a> {
-    origin: Origin,
-    place: Place,
-    context: Context,
-    /// Its style, if that is on record. Otherwise the text that comes first shows it.
-    style: Option<&'a Style>,
-    text: &'a [u8],
-    more: bool,
-    lines_before: u64,
-    /// Whether the reader's last text came from earlier in the same object.
-    resumed: bool,
-}
-
-impl ObjectStart<'_> {
-    fn records(&self) -> Records {
-        Records::new(
-            self.style.cloned().unwrap_or_else(|| Style::of(self.text, self.more, &self.context)),
-            self.context.clone(),
-        )
-    }
-}
-
-/// Some of an object's text.
-pub struct Text<'a> {
-    bytes: &'a [u8],
-    /// Whether more follows, in which the last line or record may go on.
-    more: bool,
-    /// Whether it has no match, and is read only for the lines and the time that it leaves to what follows.
-    history: bool,
-}
-
-/// Reads objects' text in order. It runs where it may block.
-pub trait Reader: Send + 'static {
-    fn demands(&self) -> Demands;
-
-    fn start(&mut self, source: ObjectStart<'_>);
-
-    /// Gives how much of the text it is done with. That is all of it unless more follows. The rest then comes again.
-    fn read(&mut self, text: Text<'_>) -> io::Result<usize>;
-
-    /// Whether it needs the text that follows, even if that cannot match.
-    fn wants_next(&self) -> bool {
-        false
-    }
-
-    /// Some of the object at `_place` could not be read as text.
-    fn note_flaw(&mut self, _place: Place, _flaw: &Flaw) {}
 }

@@ -1,185 +1,185 @@
-//! Decodes the blocks that a search needs on all cores, and feeds their text to its reader in order.
+//! Opens archives and reads their stretches, ahead and on all cores, and gives what they have in order.
 
+use std::collections::{BTreeMap, VecDeque};
+use std::pin::Pin;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use logbale_catalog::Archive;
-use logbale_codec::BlockFilter;
-use logbale_records::{Context, Flaw, Rules, Summary};
+use futures::future::join_all;
+use futures::stream::{self, BoxStream, StreamExt};
+use logbale_records::Rules;
 use logbale_runtime::spawned;
-use logbale_task_io::{DatasetName, Location};
-use tokio::sync::OnceCell;
+use tokio::sync::mpsc::{self, Receiver};
 
-use super::feeder::Feeder;
-use super::{Demands, Origin, Reader, Window};
-use crate::reader::{OpenArchive, OpenBlocks};
-use crate::{Error, Query, Result, Scope, Versions};
+use super::collector::Part;
+use super::plan::Stretch;
+use super::{Pick, Search};
+use crate::{Query, Result};
 
-const ARCHIVES_AHEAD: usize = 8;
+/// So many archives are opened at once, and so many stretches are read, if they are small. A store may be far away.
+const MOST_AHEAD: usize = 64;
+const USUAL_BLOCK: u64 = 16 << 20;
 
-/// How a scan ended.
-pub struct Scanned<R> {
-    pub reader: R,
-    /// Why archives could not be searched in full. The rest were.
-    pub failures: Vec<Error>,
-    pub flaws: Flaws,
+pub enum Event {
+    /// No result that is yet to come has a lower rank.
+    Floor(i64),
+    Part(Box<Part>),
 }
 
-/// The objects that could not be read as text, or not in full.
-#[derive(Default)]
-pub struct Flaws {
-    /// The first of each of the two kinds.
-    pub named: Vec<(Origin, Flaw)>,
-    pub not_text: usize,
-    pub not_in_full: usize,
+struct Running {
+    least_rank: i64,
+    len: u64,
+    parts: Receiver<Part>,
+    task: Pin<Box<dyn Future<Output = ()> + Send>>,
 }
 
-impl Flaws {
-    const MOST_NAMED: usize = 100;
-
-    pub(super) fn add(&mut self, origin: Origin, flaw: Flaw) {
-        let count = if flaw == Flaw::NotText { &mut self.not_text } else { &mut self.not_in_full };
-        *count += 1;
-        self.named.extend((*count <= Self::MOST_NAMED).then_some((origin, flaw)));
-    }
+pub struct Scan {
+    search: Arc<Search>,
+    planned: Option<BoxStream<'static, Result<Stretch>>>,
+    waiting: Option<Result<Stretch>>,
+    running: VecDeque<Running>,
+    /// How many stretches may run, and how many bytes of them. A search with a limit starts with one.
+    ahead: usize,
+    bytes_ahead: u64,
+    has_told_floor: bool,
+    /// A stretch whose least rank is higher can add nothing, as far as is known.
+    pub ceiling: i64,
 }
-
-/// An archive, and the objects in it that are searched.
-pub(super) struct Target {
-    pub id: i64,
-    pub archive: Arc<OpenArchive>,
-    pub ordinals: Vec<usize>,
-    pub summaries: Vec<Summary>,
-    pub context: Context,
-}
-
-/// An archive that becomes a [`Target`] once one of its blocks may match.
-struct Candidate {
-    query: Query,
-    archive: Archive,
-    ordinals: Vec<usize>,
-    blocks: Arc<OpenBlocks>,
-    summaries: Vec<Summary>,
-    rules: Arc<Rules>,
-    target: OnceCell<Result<Arc<Target>>>,
-}
-
-impl Candidate {
-    async fn target(&self) -> Result<Arc<Target>> {
-        let open = || async {
-            let archive = self.query.complete(&self.archive, self.blocks.clone()).await?;
-            let (ordinals, context) = (self.ordinals.clone(), archive.manifest.header.context(self.rules.clone()));
-            Ok(Arc::new(Target { id: self.archive.id, archive, ordinals, summaries: self.summaries.clone(), context }))
-        };
-        self.target.get_or_init(open).await.clone()
-    }
-
-    /// The blocks that hold the objects that are searched.
-    async fn blocks(&self) -> Result<Vec<usize>> {
-        if self.ordinals.len() as u64 == self.archive.object_count {
-            return Ok((0..self.blocks.ranges.len()).collect());
-        }
-        Ok(self.target().await?.archive.blocks_holding(&self.ordinals))
-    }
-}
-
-/// A block, unless its dictionaries ruled it out.
-type Fetched = Option<(Arc<Target>, usize, Bytes)>;
 
 impl Query {
-    /// Has `reader` read every version of the objects from `source`, but for those whose records another one repeats.
-    pub async fn scan<R: Reader>(
+    fn stretches(
         &self,
-        dataset: &DatasetName,
-        source: Option<Location>,
-        window: &Window,
-        reader: R,
-    ) -> Result<Scanned<R>> {
-        let scope = Scope { dataset: dataset.clone(), source, versions: Versions::All };
-        let (selection, rules) = (self.select(&scope).await?, self.catalog.rules(dataset).await?);
-        let superseded = self.repeated(&scope, selection.as_ref(), &rules).await?;
-        let (selection, superseded) = (selection.as_ref(), &superseded);
-        let may_match = |archive: &Archive| archive.rules != rules.version || window.may_take(&archive.times);
-        let archives = self.archives(dataset).try_filter(|archive| std::future::ready(may_match(archive)));
-        let with_ordinals = archives.and_then(move |archive| async move {
-            let mut ordinals = self.ordinals(&archive, selection).await?;
-            ordinals.retain(|&ordinal| !superseded.contains(archive.id, ordinal));
-            Ok((archive, ordinals))
-        });
-        self.scan_archives(with_ordinals.boxed(), window, &rules, reader).await
+        pick: Pick,
+        search: &Arc<Search>,
+        rules: &Arc<Rules>,
+    ) -> impl Future<Output = Vec<Result<Stretch>>> + use<> {
+        let (query, search, rules) = (self.clone(), search.clone(), rules.clone());
+        spawned(async move {
+            match async { query.target(pick, &rules).await?.stretches(&search).await }.await {
+                Ok(stretches) => stretches.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            }
+        })
     }
 
-    pub(super) async fn scan_archives<R: Reader>(
-        &self,
-        archives: BoxStream<'_, Result<(Archive, Vec<usize>)>>,
-        window: &Window,
-        rules: &Arc<Rules>,
-        reader: R,
-    ) -> Result<Scanned<R>> {
-        let demands = Arc::new(reader.demands());
-        let mut blocks = self.fetch(archives, window, rules, demands.clone());
-        let mut feeder = Feeder::new(reader, demands, self.cores.budget().held_bytes);
-        while let Some(fetched) = blocks.next().await {
-            match fetched {
-                Err(error @ Error::Catalog(_)) => return Err(error),
-                Err(error) => feeder.fail(error),
-                Ok(Some((target, index, bytes))) => feeder = feeder.feed_with_neighbours(&target, index, bytes).await?,
-                Ok(None) => {}
+    /// The stretches in rising order of their least ranks. An archive is opened only when it may have the next.
+    fn by_rank(
+        self,
+        mut picks: Vec<Pick>,
+        search: Arc<Search>,
+        rules: Arc<Rules>,
+    ) -> BoxStream<'static, Result<Stretch>> {
+        picks.sort_by_key(|pick| search.least_rank(&pick.archive, &rules));
+        let state = (VecDeque::from(picks), BTreeMap::<(i64, usize), Result<Stretch>>::new(), 0, 1);
+        let next =
+            move |(mut picks, mut known, mut count, mut batch): (VecDeque<Pick>, BTreeMap<_, _>, usize, usize)| {
+                let (query, search, rules) = (self.clone(), search.clone(), rules.clone());
+                async move {
+                    while picks.front().is_some_and(|pick| {
+                        known
+                            .first_key_value()
+                            .is_none_or(|(&(rank, _), _)| search.least_rank(&pick.archive, &rules) <= rank)
+                    }) {
+                        let opening: Vec<_> = picks
+                            .drain(..batch.min(picks.len()))
+                            .map(|pick| query.stretches(pick, &search, &rules))
+                            .collect();
+                        for stretch in join_all(opening).await.into_iter().flatten() {
+                            known.insert((least_rank(&stretch), count), stretch);
+                            count += 1;
+                        }
+                        batch = MOST_AHEAD.min(2 * batch);
+                    }
+                    known.pop_first().map(|(_, stretch)| (stretch, (picks, known, count, batch)))
+                }
+            };
+        stream::unfold(state, next).boxed()
+    }
+}
+
+fn least_rank(stretch: &Result<Stretch>) -> i64 {
+    stretch.as_ref().map_or(i64::MIN, |stretch| stretch.least_rank)
+}
+
+impl Scan {
+    pub fn new(query: &Query, search: Arc<Search>, mut picks: Vec<Pick>, rules: Arc<Rules>) -> Self {
+        picks.retain(|pick| !search.has_passed(&pick.archive, &rules));
+        query.usage.log_bytes.add(picks.iter().map(|pick| pick.archive.content_size).sum());
+        let is_limited =
+            search.counting.is_none() && search.listing.as_ref().is_some_and(|listing| listing.limit.is_some());
+        let may_stop = is_limited || search.survey().is_some_and(|survey| survey.may_stop());
+        let (own, shared) = (query.clone(), search.clone());
+        // A survey that may stop most often ends in the first block.
+        let opened = if may_stop && !is_limited { 1 } else { MOST_AHEAD };
+        let planned = match search.order() {
+            Some(_) => own.by_rank(picks, shared, rules),
+            None => stream::iter(picks)
+                .map(move |pick| own.stretches(pick, &shared, &rules))
+                .buffered(opened)
+                .flat_map(stream::iter)
+                .boxed(),
+        };
+        Self {
+            search,
+            planned: Some(planned),
+            waiting: None,
+            running: VecDeque::new(),
+            ahead: if may_stop { 1 } else { MOST_AHEAD },
+            bytes_ahead: query.cores.budget().blocks_ahead as u64 * USUAL_BLOCK,
+            has_told_floor: false,
+            ceiling: i64::MAX,
+        }
+    }
+
+    fn start(&mut self, stretch: Result<Stretch>) {
+        let ((sender, parts), least_rank) = (mpsc::channel(1), least_rank(&stretch));
+        let (len, search) = (stretch.as_ref().map_or(0, Stretch::len), self.search.clone());
+        let task = spawned(async move {
+            match stretch {
+                Ok(stretch) => stretch.read(search, sender).await,
+                Err(error) => {
+                    let mut part = Part::default();
+                    part.trouble.fail(error);
+                    let _ = sender.send(part).await;
+                }
+            }
+        });
+        self.running.push_back(Running { least_rank, len, parts, task });
+    }
+
+    pub async fn next(&mut self) -> Option<Event> {
+        loop {
+            let floor = self.running.front().map(|first| first.least_rank).or(self.waiting.as_ref().map(least_rank));
+            if let Some(floor) = floor.filter(|_| self.search.order().is_some() && !self.has_told_floor) {
+                self.has_told_floor = true;
+                return Some(Event::Floor(floor));
+            }
+            let has_room = self.running.len() < self.ahead
+                && self.running.iter().map(|running| running.len).sum::<u64>() < self.bytes_ahead;
+            let is_idle = self.running.is_empty();
+            if let Some(stretch) =
+                self.waiting.take_if(|stretch| is_idle || (has_room && least_rank(stretch) <= self.ceiling))
+            {
+                self.start(stretch);
+                continue;
+            }
+            let plans = self.planned.as_mut().filter(|_| self.waiting.is_none() && (has_room || is_idle));
+            let (is_planning, first) = (plans.is_some(), self.running.front_mut());
+            tokio::select! {
+                biased;
+                stretch = async { plans?.next().await }, if is_planning => {
+                    self.planned.take_if(|_| stretch.is_none());
+                    self.waiting = stretch;
+                }
+                part = async { first?.parts.recv().await }, if !is_idle => match part {
+                    Some(part) => return Some(Event::Part(part.into())),
+                    None => {
+                        // This passes on its panic, if it had one.
+                        self.running.pop_front()?.task.await;
+                        (self.ahead, self.has_told_floor) = (MOST_AHEAD.min(2 * self.ahead), false);
+                    }
+                },
+                else => return None,
             }
         }
-        Ok(feeder.scanned)
-    }
-
-    fn fetch<'a>(
-        &'a self,
-        archives: BoxStream<'a, Result<(Archive, Vec<usize>)>>,
-        window: &'a Window,
-        rules: &'a Arc<Rules>,
-        demands: Arc<Demands>,
-    ) -> BoxStream<'a, Result<Fetched>> {
-        let open = |(archive, ordinals): (Archive, Vec<usize>)| {
-            let (query, rules) = (self.clone(), rules.clone());
-            spawned(async move {
-                let blocks = query.open_blocks(archive.location.clone(), archive.size).await?;
-                let summaries = query.summaries(&archive, &blocks, &rules).await?;
-                let candidate =
-                    Arc::new(Candidate { query, archive, ordinals, blocks, summaries, rules, target: OnceCell::new() });
-                Ok((candidate.blocks().await?, candidate))
-            })
-        };
-        let candidates = archives
-            .try_filter(|(_, ordinals)| std::future::ready(!ordinals.is_empty()))
-            .map_ok(open)
-            .try_buffered(ARCHIVES_AHEAD);
-        let fetches = candidates.map_ok(move |(blocks, candidate): (_, Arc<Candidate>)| {
-            let (blocks, demands) =
-                (demands.blocks(&candidate.blocks, &candidate.summaries, blocks, window), demands.clone());
-            stream::iter(blocks).map(move |(index, may_filter)| {
-                let (candidate, demands) = (candidate.clone(), demands.clone());
-                Ok::<_, Error>(spawned(async move {
-                    let has_lines = candidate.summaries[index].has_lines;
-                    let wanted = move |filter: &BlockFilter| {
-                        let is_wanted = demands.prefilter.is_met(&|string| filter.may_hold(string.needle()));
-                        demands
-                            .watches
-                            .iter()
-                            .filter(|_| !is_wanted)
-                            .for_each(|watch| watch.look_at(filter, has_lines));
-                        is_wanted
-                    };
-                    let bytes = if may_filter {
-                        candidate.blocks.decode_block_if(index, wanted).await?
-                    } else {
-                        Some(candidate.blocks.decode_block(index).await?)
-                    };
-                    let Some(bytes) = bytes else { return Ok(None) };
-                    Ok(Some((candidate.target().await?, index, bytes)))
-                }))
-            })
-        });
-        // An error keeps its place, so that the results before it come first.
-        let in_order = |fetch: Result<_>| async move { fetch?.await };
-        fetches.try_flatten().map(in_order).buffered(self.cores.budget().blocks_ahead).boxed()
     }
 }

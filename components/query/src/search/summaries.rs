@@ -2,6 +2,7 @@
 //!
 //! If the manifest's do not, the archive is read once to make new ones, and the catalog keeps those.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -18,12 +19,18 @@ use crate::{Query, Result};
 type Decoded = (usize, Option<Bytes>);
 
 impl OpenArchive {
+    /// Those of the objects in the block `index`, some of which may be empty.
+    pub(super) fn ordinals_in(&self, index: usize) -> Range<usize> {
+        let (entries, range) = (&self.manifest.entries, &self.ranges[index].1);
+        entries.partition_point(|entry| entry.content.end <= range.start)
+            ..entries.partition_point(|entry| entry.content.start < range.end)
+    }
+
     /// The objects that have a share of the block `index`, each with that share of its `bytes`.
     fn shares<'a>(&'a self, index: usize, bytes: &'a [u8]) -> impl DoubleEndedIterator<Item = (&'a Entry, &'a [u8])> {
-        let (entries, range) = (&self.manifest.entries, &self.ranges[index].1);
-        let first = entries.partition_point(|entry| entry.content.end <= range.start);
-        let end = entries.partition_point(|entry| entry.content.start < range.end);
-        entries[first..end].iter().map(move |entry| (entry, self.share_of(entry, index, bytes)))
+        self.manifest.entries[self.ordinals_in(index)]
+            .iter()
+            .map(move |entry| (entry, self.share_of(entry, index, bytes)))
     }
 
     pub(super) fn share_of<'a>(&self, entry: &Entry, index: usize, bytes: &'a [u8]) -> &'a [u8] {
@@ -53,7 +60,7 @@ impl OpenArchive {
         let Some(bytes) = bytes else {
             // The scan will come to it, and say why it cannot be read.
             let ([style, _], times) = (styles, Times { unknown: true, ..Times::default() });
-            return Summary { times, rules: 0, holds: Holds::Wrapped, has_lines: false, style };
+            return Summary { times, rules: 0, holds: Holds::Wrapped, has_lines: false, style, last: None };
         };
         let parts: Vec<_> = self
             .shares(index, &bytes)
@@ -65,6 +72,7 @@ impl OpenArchive {
             self.manifest.blocks[index].start.is_joined(),
             context,
         )
+        .0
     }
 }
 

@@ -8,7 +8,7 @@ use jiff::{Span, Timestamp, ZonedDateTime};
 use logbale_records::{Doubt, EventTime, Record, Stamp, Times};
 use logbale_task_io::DatasetName;
 
-use super::ObjectStart;
+use super::reader::ObjectStart;
 use crate::{Error, Query, Result};
 
 /// No zone is further than this from UTC, in microseconds.
@@ -80,10 +80,18 @@ impl Window {
 
     /// Whether a block or archive with these `times` may have a record that the window takes.
     pub(super) fn may_take(&self, times: &Times) -> bool {
+        !self.is_bounded() || times.unknown || self.span_of(times).is_some_and(|(first, last)| self.meets(first, last))
+    }
+
+    /// Whether it takes every such record, and each by a known time.
+    pub(super) fn takes_all(&self, times: &Times) -> bool {
+        !times.unknown && self.span_of(times).is_some_and(|(first, last)| self.meets(last, first))
+    }
+
+    /// What all the known ones of these `times` lie within.
+    pub(super) fn span_of(&self, times: &Times) -> Option<(i64, i64)> {
         let slack = if times.floating && self.zone != TimeZone::UTC { FARTHEST_ZONE } else { 0 };
-        !self.is_bounded()
-            || times.unknown
-            || times.range.is_some_and(|(first, last)| self.meets(first - slack, last + slack))
+        times.range.map(|(first, last)| (first - slack, last + slack))
     }
 
     pub(super) fn time_of(&self, stamp: Stamp) -> Time {
@@ -117,26 +125,29 @@ impl UnknownTimes {
         self.count += u64::from(doubt.is_some());
         self.why.extend(doubt);
     }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.why.extend(other.why);
+    }
 }
 
 /// In microseconds.
 pub(super) type Time = std::result::Result<i64, Doubt>;
 
 /// Follows the time that each of an object's records has or inherits.
-pub(super) struct Timeline {
-    pub window: Window,
+pub(super) struct Timeline<'a> {
+    pub window: &'a Window,
     pub time: Time,
 }
 
-impl Timeline {
-    pub fn new(window: Window) -> Self {
+impl<'a> Timeline<'a> {
+    pub fn new(window: &'a Window) -> Self {
         Self { window, time: Err(Doubt::NoTime) }
     }
 
     pub fn start(&mut self, source: &ObjectStart<'_>) {
-        if !source.resumed {
-            self.time = Err(Doubt::NoTime);
-        }
+        self.time = source.time.map_or(Err(Doubt::NoTime), |stamp| self.window.time_of(stamp));
     }
 
     /// Moves on to `record`, and says whether the window takes it. It takes one of unknown time.

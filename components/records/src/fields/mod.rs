@@ -77,7 +77,7 @@ impl Record<'_> {
 }
 
 fn carried_line<'a>(key: &[u8], value: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-    matches!(key, b"log" | b"message").then(|| json::string(value))?
+    json::may_carry(key).then(|| json::string(value))?
 }
 
 fn members(object: &[u8], visit: Visit<'_>) -> ControlFlow<()> {

@@ -25,7 +25,7 @@ const DAY: i64 = 86_400 * SECOND;
 /// much later than both that and the object's own time.
 const FAR: i64 = 30 * DAY;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventTime {
     /// Since 1970. If the spelling has no offset, this takes it for UTC.
     pub micros: i64,
@@ -33,7 +33,8 @@ pub struct EventTime {
 }
 
 /// The time that a record gives for itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Stamp {
     Clear(EventTime),
     /// Its zone has a name with several meanings. It has no offset.
@@ -42,7 +43,7 @@ pub enum Stamp {
 }
 
 /// Why a record's time is unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Doubt {
     NoTime,
     Zone,

@@ -1,8 +1,8 @@
 //! The API's routes, by what they are about.
 
 mod datasets;
+mod exports;
 mod health;
-mod histogram;
 mod jobs;
 mod objects;
 mod options;
@@ -90,6 +90,7 @@ pub fn guarded() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(objects::download_object))
         .routes(routes!(objects::download_sums))
         .routes(routes!(search::search))
+        .routes(routes!(exports::export))
         .routes(routes!(metrics::metrics))
 }
 

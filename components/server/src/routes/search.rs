@@ -1,30 +1,27 @@
 //! Search, with its results sent as they are found.
 
 use std::io;
-use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use logbale_query::search::{Grep, GrepOptions, Hit, Kql, Line, Origin, Pattern, RecordSearch, Window};
-use logbale_query::{Error, Query, Scope, Versions};
-use logbale_service::search::{self, Outcome};
-use logbale_service::views::name_of;
-use parking_lot::Mutex;
+use jiff::{Span, SpanRelativeTo};
+use logbale_query::search::{GrepOptions, Histogram, Kql, Matcher, Order, Pattern, Row, Window};
+use logbale_query::{Error, Scope, Usage, Versions};
+use logbale_runtime::blocking;
+use logbale_service::answers::{Format, GroupView, MatchView};
+use logbale_service::search::{Outcome, Question, Running, Source};
+use logbale_service::views::time;
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
 use utoipa::{IntoParams, ToSchema};
 
 use super::datasets::Named;
-use super::histogram::{Counter, Histogram};
 use super::stream::{self, Outlet};
 use crate::Shared;
 use crate::problem::{Parameters, Part, Problem, Result};
 
-/// Results are sent once there are this many bytes of them, or this often.
-const CHUNK: usize = 64 << 10;
-const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
+/// Results are sent so many at a time.
+const CHUNK: usize = 1024;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -48,132 +45,229 @@ pub struct Search {
     ignore_case: Option<bool>,
     /// Search only what came from this location.
     prefix: Option<String>,
+    /// Search the archives in this location, and not those of the catalog.
+    from: Option<String>,
     /// A date, a time, or a span ago such as 2h. It is inclusive.
     since: Option<String>,
     /// It is exclusive.
     until: Option<String>,
-    /// The most matches to send. By default there is no limit.
+    /// By event time. Matches of unknown time come last.
+    #[param(inline)]
+    sort: Option<Order>,
+    /// The most matches or groups to send. By default there is no limit.
     limit: Option<u64>,
+    /// The `next` of the page before. All else but `limit` must be as it was.
+    cursor: Option<String>,
+    /// Give each match its time, as a window, an order or a histogram does.
+    times: Option<bool>,
+    /// Keys whose values each match is to have, with commas between them, or `*` for all.
+    fields: Option<String>,
+    /// Reply with only the matches or counts, in this form. If they are incomplete, the reply is broken off.
+    #[param(inline)]
+    format: Option<Format>,
+    /// Send no match, and count them all.
+    count: Option<bool>,
+    /// Send a group for each combination of the values of these keys, with commas between them.
+    count_by: Option<String>,
+    /// Send a group for each span of this length, such as 1h.
+    count_by_time: Option<String>,
+    /// Give each group the number of this key's distinct values.
+    count_distinct: Option<String>,
+    /// Give each group the statistics of this key's numbers.
+    stats: Option<String>,
     /// Go on past the limit, to count every match and give a histogram of their times.
     histogram: Option<bool>,
+    /// Say what was read and what was skipped.
+    explain: Option<bool>,
 }
 
 /// One line of the reply.
 #[derive(Serialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum SearchLine {
-    Match {
-        object: String,
-        /// With `object`, this downloads the very version that has the match.
-        revision: String,
-        /// The file inside the object that has the match, if the object is a tar or zip file.
-        member: Option<String>,
-        /// Null for a record.
-        line: Option<u64>,
-        /// It is given, if it is known, in a search that has a window or a histogram.
-        time: Option<String>,
-        /// Bytes that are not UTF-8 are replaced.
-        text: String,
-    },
+enum SearchLine<'a> {
+    Match(MatchView<'a>),
+    Group(GroupView<'a>),
     /// The last line. A reply without one was cut short.
     End {
         matches: u64,
         /// Whether the search stopped at its limit.
         stopped: bool,
+        /// Give this as `cursor` for the rest. It is null at the end.
+        next: Option<String>,
         /// How many matches have no known time, in a search that needs it. They are in every window.
         of_unknown_time: u64,
         /// If there are any, the results are incomplete.
-        errors: Vec<String>,
+        errors: &'a [String],
         /// The objects that are not text, or that could not be opened in full.
-        warnings: Vec<String>,
+        warnings: &'a [String],
         /// Why nothing was found or why times are unknown, where that is known.
-        hints: Vec<String>,
-        histogram: Option<Histogram>,
+        hints: &'a [String],
+        histogram: Option<HistogramView>,
+        explain: Option<&'a Usage>,
     },
 }
 
-enum Matcher {
-    Records(Kql),
-    Lines(Pattern),
+#[derive(Serialize, ToSchema)]
+#[schema(as = Histogram)]
+struct HistogramView {
+    span_seconds: i64,
+    /// Those that have a match, in order.
+    spans: Vec<SpanView>,
 }
 
-/// Shared with the reader, which runs where it may block.
-struct Results {
+#[derive(Serialize, ToSchema)]
+#[schema(as = Span)]
+struct SpanView {
+    start: String,
+    count: u64,
+}
+
+impl HistogramView {
+    fn new(histogram: &Histogram) -> Self {
+        let span = |(&start, &count): (&i64, &u64)| SpanView { start: time(start * 1000), count };
+        Self { span_seconds: histogram.span_seconds(), spans: histogram.counts.iter().map(span).collect() }
+    }
+}
+
+impl Search {
+    fn matcher(&self) -> Result<Matcher> {
+        let ignore_case = self.ignore_case == Some(true);
+        Ok(match self.syntax.unwrap_or_default() {
+            Syntax::Kql => Matcher::Records(Kql::new(&self.q, ignore_case).map_err(Problem::invalid)?.into()),
+            syntax => {
+                let options =
+                    GrepOptions { fixed_strings: syntax == Syntax::Text, ignore_case, ..GrepOptions::default() };
+                Matcher::Lines(Pattern::new(std::slice::from_ref(&self.q), options)?.into())
+            }
+        })
+    }
+
+    fn question(&self) -> Result<Question> {
+        let span = |text: &str| text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours());
+        let count_by_time = self.count_by_time.as_deref().map(span).transpose();
+        let (has_window, has_fields) =
+            (self.since.is_some() || self.until.is_some(), self.fields.as_deref() == Some("*"));
+        Ok(Question {
+            since: self.since.clone(),
+            until: self.until.clone(),
+            sort: self.sort,
+            limit: self.limit,
+            cursor: self.cursor.as_deref().map(str::parse).transpose().map_err(Problem::invalid)?,
+            pages: true,
+            has_times: self.format.is_none() && (has_window || self.times == Some(true)),
+            fields: self.fields.clone().filter(|_| !has_fields),
+            has_fields,
+            format: self.format,
+            count: self.count == Some(true),
+            count_by: self.count_by.clone(),
+            count_by_time: count_by_time
+                .map_err(|_| Problem::invalid("count_by_time is a span such as 30s, 1h or 7d"))?,
+            count_distinct: self.count_distinct.clone(),
+            stats: self.stats.clone(),
+            histogram: self.histogram == Some(true),
+        })
+    }
+}
+
+fn lines<'a>(lines: impl IntoIterator<Item = SearchLine<'a>>) -> Vec<u8> {
+    let mut out = Vec::new();
+    for line in lines {
+        serde_json::to_writer(&mut out, &line).expect("plain data always encodes");
+        out.push(b'\n');
+    }
+    out
+}
+
+/// One search's reply.
+struct Reply {
     outlet: Outlet,
-    unsent: Vec<u8>,
-    limit: u64,
-    matches: u64,
-    of_unknown_time: u64,
-    needs_times: bool,
-    counter: Option<Counter>,
+    has_format: bool,
+    has_histogram: bool,
+    explains: bool,
 }
 
-impl Results {
-    fn write(&mut self, line: &SearchLine) {
-        serde_json::to_writer(&mut self.unsent, line).expect("plain data always encodes");
-        self.unsent.push(b'\n');
+impl Reply {
+    async fn send(&self, bytes: Vec<u8>) -> logbale_query::Result<()> {
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            self.outlet.send(Ok(bytes.into())).await.map_err(|error| Error::Output(error.into()))
+        }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        let unsent = std::mem::take(&mut self.unsent);
-        if unsent.is_empty() { Ok(()) } else { Handle::current().block_on(self.outlet.send(Ok(unsent.into()))) }
+    /// `given` counts the matches that have been sent.
+    async fn send_all(&self, mut running: Running, given: &mut u64) -> logbale_service::Result<Outcome> {
+        while let Some(rows) = running.next().await? {
+            let mut rows = rows.into_iter();
+            while let chunk = rows.by_ref().take(CHUNK).collect::<Vec<Row>>()
+                && !chunk.is_empty()
+            {
+                let (has_format, bytes);
+                (has_format, *given) = (self.has_format, *given + chunk.len() as u64);
+                (bytes, running) = blocking(move || {
+                    let mut out =
+                        lines(chunk.iter().filter(|_| !has_format).map(|row| SearchLine::Match(MatchView::new(row))));
+                    running.table.write_results(&mut out, if has_format { &chunk } else { &[] });
+                    (out, running)
+                })
+                .await;
+                self.send(bytes).await?;
+            }
+        }
+        let (outcome, table) = running.finish().await?;
+        if self.has_format {
+            let (bytes, outcome) = blocking(move || {
+                let mut out = Vec::new();
+                table.finish(&mut out, &outcome);
+                (out, outcome)
+            })
+            .await;
+            return Ok(self.send(bytes).await.map(|()| outcome)?);
+        }
+        for groups in outcome.groups.chunks(CHUNK) {
+            self.send(lines(groups.iter().map(|group| SearchLine::Group(GroupView::new(group))))).await?;
+        }
+        Ok(outcome)
     }
 
-    fn add<'a>(
-        &mut self,
-        object: &Origin,
-        line: Option<u64>,
-        time: Option<jiff::Timestamp>,
-        text: impl Iterator<Item = &'a [u8]>,
-    ) -> io::Result<()> {
-        if self.matches == self.limit && self.counter.is_none() {
-            return Err(io::ErrorKind::QuotaExceeded.into());
-        }
-        self.matches += 1;
-        self.of_unknown_time += u64::from(self.needs_times && time.is_none());
-        self.counter.as_mut().zip(time).into_iter().for_each(|(counter, time)| counter.add(time));
-        if self.matches <= self.limit {
-            let text = String::from_utf8_lossy(&text.collect::<Vec<_>>().concat()).into_owned();
-            self.write(&SearchLine::Match {
-                object: name_of(&object.location),
-                revision: object.revision.clone(),
-                member: object.member.to_string().strip_prefix('!').map(str::to_owned),
-                line,
-                time: time.map(|time| time.to_string()),
-                text,
-            });
-        }
-        if self.unsent.len() >= CHUNK { self.flush() } else { Ok(()) }
-    }
-}
-
-async fn scan(
-    query: &Query,
-    scope: Scope,
-    window: Window,
-    matcher: Matcher,
-    results: Arc<Mutex<Results>>,
-) -> logbale_query::Result<Outcome> {
-    let needs_times = results.lock().needs_times;
-    match matcher {
-        Matcher::Records(kql) => {
-            let emit = move |hit: Hit<'_>| results.lock().add(hit.object, None, hit.time, hit.on_one_line());
-            let reader = RecordSearch::new(kql, window.clone(), needs_times, emit);
-            search::records(query, &scope, &window, reader).await
-        }
-        Matcher::Lines(pattern) => {
-            let emit = move |line: Line<'_>| {
-                results.lock().add(line.object, Some(line.number), line.time, [line.text].into_iter())
-            };
-            let reader = Grep::new(pattern, window.clone(), needs_times, emit);
-            search::lines(query, &scope, &window, reader).await
+    async fn run(self, source: Source, (scope, window): (Scope, Window), matcher: Matcher, question: Question) {
+        let (usage, mut given) = (source.usage.clone(), 0);
+        let outcome =
+            async { self.send_all(source.search(scope, matcher, window, question).await?, &mut given).await }.await;
+        let outcome = outcome.unwrap_or_else(|error| Outcome {
+            matches: given,
+            errors: vec![error.to_string()],
+            ..Outcome::default()
+        });
+        let end = SearchLine::End {
+            matches: outcome.matches,
+            stopped: outcome.has_more && !self.has_histogram,
+            next: outcome.next.map(|cursor| cursor.to_string()),
+            of_unknown_time: outcome.of_unknown_time,
+            errors: &outcome.errors,
+            warnings: &outcome.warnings,
+            hints: &outcome.hints,
+            histogram: self.has_histogram.then(|| HistogramView::new(&outcome.histogram)),
+            explain: self.explains.then_some(&usage),
+        };
+        let ended = match outcome.errors.first() {
+            _ if !self.has_format => self.send(lines([end])).await,
+            // These forms have no place to say so.
+            Some(error) => {
+                let _ = self.outlet.send(Err(Error::Output(io::Error::other(error.clone()).into()))).await;
+                return;
+            }
+            None => Ok(()),
+        };
+        if ended.is_ok() {
+            self.outlet.finish().await;
         }
     }
 }
 
 /// Search a dataset
 ///
-/// The reply has a JSON object on each line: one for each match, and then one that ends it.
+/// The reply has a JSON object on each line: one for each match or group, and then one that ends it.
 #[utoipa::path(get, path = "/api/v1/datasets/{name}/search", tag = "objects", params(Named, Search),
     responses((status = OK, description = "Each line has this form.", content_type = "application/x-ndjson", body = SearchLine)))]
 pub async fn search(
@@ -181,58 +275,36 @@ pub async fn search(
     Part(Named { name }): Part<Named>,
     Parameters(search): Parameters<Search>,
 ) -> Result<impl IntoResponse> {
-    let ignore_case = search.ignore_case == Some(true);
-    let matcher = match search.syntax.unwrap_or_default() {
-        Syntax::Kql => Matcher::Records(Kql::new(&search.q, ignore_case).map_err(Problem::invalid)?),
-        syntax => {
-            let options = GrepOptions { fixed_strings: syntax == Syntax::Text, ignore_case, ..GrepOptions::default() };
-            Matcher::Lines(Pattern::new(&[search.q], options)?)
+    let (matcher, question) = (search.matcher()?, search.question()?);
+    question.check(&matcher)?;
+    let reader = service.reader().await?;
+    let (source, scope) = match &search.from {
+        None => {
+            (Source::of_catalog(&service.query), service.scope(name, search.prefix.as_deref(), Versions::All).await?)
+        }
+        Some(from) => {
+            let (location, query) = (service.locate_allowed(from).await?, &service.query);
+            let prefix = match &search.prefix {
+                Some(prefix) => Some(service.locate(prefix).await?),
+                None => None,
+            };
+            let source = Source::of_store(query.stores.clone(), query.cores.clone(), &location, &name).await?;
+            (source, Scope { dataset: name, source: prefix, versions: Versions::All })
         }
     };
-    let scope = service.scope(name, search.prefix.as_deref(), Versions::All).await?;
-    if scope.source.is_some() && !service.query.has_any(&scope).await? {
+    if scope.source.is_some() && !source.is_incomplete() && !source.query.has_any(&scope).await? {
         return Err(Problem::not_found(format!("the dataset {} has nothing from that prefix", scope.dataset)));
     }
-    let window = service.query.window(&scope.dataset, search.since.as_deref(), search.until.as_deref()).await?;
-    let (limit, counter) = (search.limit.unwrap_or(u64::MAX), (search.histogram == Some(true)).then(Counter::default));
-    let needs_times = counter.is_some() || window.is_bounded();
-    let reader = service.reader().await?;
-    let run = move |outlet: Outlet| async move {
-        let results = Results {
-            outlet: outlet.clone(),
-            unsent: Vec::new(),
-            limit,
-            matches: 0,
-            of_unknown_time: 0,
-            needs_times,
-            counter,
-        };
-        let results = Arc::new(Mutex::new(results));
-        let mut scanning = std::pin::pin!(scan(&service.query, scope, window, matcher, results.clone()));
-        let scanned = loop {
-            if let Ok(scanned) = tokio::time::timeout(FLUSH_INTERVAL, &mut scanning).await {
-                break scanned;
-            }
-            let results = results.clone();
-            if logbale_runtime::blocking(move || results.lock().flush()).await.is_err() {
-                return;
-            }
-        };
-        let (stopped, Outcome { errors, warnings, hints, .. }) = match scanned {
-            Ok(outcome) => (false, outcome),
-            Err(Error::Output(error)) if error.kind() == io::ErrorKind::QuotaExceeded => (true, Outcome::default()),
-            Err(error) => (false, Outcome { errors: vec![error.to_string()], ..Outcome::default() }),
-        };
-        let end = move || {
-            let mut results = results.lock();
-            let (matches, of_unknown_time, histogram) =
-                (results.matches, results.of_unknown_time, results.counter.as_ref().map(Counter::histogram));
-            results.write(&SearchLine::End { matches, stopped, of_unknown_time, errors, warnings, hints, histogram });
-            results.flush()
-        };
-        if logbale_runtime::blocking(end).await.is_ok() {
-            outlet.finish().await;
-        }
+    let window = source.window(&scope.dataset, &question).await?;
+    let (has_format, has_histogram, explains) =
+        (search.format.is_some(), question.histogram, search.explain == Some(true));
+    let run = move |outlet| {
+        Reply { outlet, has_format, has_histogram, explains }.run(source, (scope, window), matcher, question)
     };
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], stream::start(reader, run).body()))
+    let content_type = match search.format {
+        Some(Format::Csv) => "text/csv; charset=utf-8",
+        Some(Format::Table) => "text/plain; charset=utf-8",
+        _ => "application/x-ndjson",
+    };
+    Ok(([(CONTENT_TYPE, content_type)], stream::start(reader, run).body()))
 }

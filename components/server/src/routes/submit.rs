@@ -20,7 +20,7 @@ use crate::{Server, Shared};
 const MAX_KEY_LEN: usize = 128;
 const MAX_SOURCES: usize = 1000;
 
-type Made = Result<(StatusCode, Json<JobView>)>;
+pub type Made = Result<(StatusCode, Json<JobView>)>;
 
 /// Give `sources` alone, one source with `keys`, or `object_ids`.
 #[derive(Default, Deserialize, Serialize, ToSchema)]
@@ -38,7 +38,7 @@ pub struct Submission {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
-struct Idempotency {
+pub struct Idempotency {
     /// A request that repeats this key gets the first one's job. If it differs from the first, it is refused.
     #[param(rename = "Idempotency-Key", min_length = 1, max_length = 128)]
     key: Option<String>,
@@ -57,7 +57,12 @@ impl Idempotency {
 
 impl Server {
     /// Queues the job that `make` gives, unless an earlier request with the same key has. `request` is what the key vouches for.
-    async fn queue(&self, headers: &HeaderMap, request: &[u8], make: impl Future<Output = Result<NewJob>>) -> Made {
+    pub(super) async fn queue(
+        &self,
+        headers: &HeaderMap,
+        request: &[u8],
+        make: impl Future<Output = Result<NewJob>>,
+    ) -> Made {
         let (catalog, key, request_digest) =
             (&self.query.catalog, Idempotency::of(headers)?.key, blake3::hash(request).to_string());
         if let Some(key) = &key
@@ -116,7 +121,7 @@ impl Server {
             return Ok(new);
         }
         let Selection { sources, reach, .. } = new.config.selection().cloned().unwrap_or_default();
-        if new.config.output.destination != self.output.destination {
+        if new.config.output.destination != self.output.destination || new.config.work().is_some() {
             self.allowed.require(&new.config.output.destination, Reach::Covered)?;
         }
         if reach != Reach::Named {

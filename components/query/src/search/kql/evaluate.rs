@@ -7,7 +7,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use logbale_records::{Doubt, Field, Record, SEVERITIES, TEXT_KEY, json};
 
 use super::{Comparand, Expression, FieldPath, Number, Step, Test};
-use crate::search::Window;
+use crate::search::{Window, format};
 
 /// Each level of a record costs a pass over what is inside it, so deeper ones are not entered.
 const MAX_DEPTH: u32 = 256;
@@ -23,6 +23,8 @@ pub struct Subject<'a> {
     /// Under `NOT`, such a time fails, so that the record is given all the same.
     is_negated: Cell<bool>,
     has_met_array: Cell<bool>,
+    /// Whether a path that leads to an array stops there, and does not go on to its elements.
+    stops_at_arrays: Cell<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,9 +66,24 @@ type Inside<'a> = Option<(&'a [u8], usize)>;
 
 /// Bit `n` is set if the keys so far can have matched a path's first `n` steps.
 #[derive(Clone, Copy)]
-struct Progress(u64);
+pub struct Progress(u64);
+
+impl Progress {
+    pub fn is_alive(self) -> bool {
+        self.0 != 0
+    }
+}
 
 impl FieldPath {
+    pub(super) fn start(&self) -> Progress {
+        self.skip_wildcards(Progress(1))
+    }
+
+    /// Whether more keys can follow.
+    pub(super) fn goes_on(&self, progress: Progress) -> bool {
+        progress.0 != 1 << self.0.len()
+    }
+
     fn skip_wildcards(&self, Progress(mut set): Progress) -> Progress {
         for (index, step) in self.0.iter().enumerate() {
             set |= (set & u64::from(matches!(step, Step::AnyDepth)) << index) << 1;
@@ -75,7 +92,7 @@ impl FieldPath {
     }
 
     /// A key with points in it counts as nested keys.
-    fn enter(&self, mut progress: Progress, key: &[u8]) -> Progress {
+    pub(super) fn enter(&self, mut progress: Progress, key: &[u8]) -> Progress {
         for name in key.split(|&byte| byte == b'.') {
             let open = self.0.iter().enumerate().filter(|(index, _)| progress.0 >> index & 1 == 1);
             let next = open.fold(0, |next, (index, step)| match step {
@@ -95,13 +112,13 @@ impl FieldPath {
     }
 
     /// Kibana's `level.keyword` is the text of `level`.
-    fn is_reached_by_text(&self, progress: Progress) -> bool {
+    pub(super) fn is_reached_by_text(&self, progress: Progress) -> bool {
         let has_keyword = matches!(&self.0[..], [_, .., Step::Key(last)] if last.exact() == Some("keyword"));
         self.is_reached(progress) || (has_keyword && progress.0 >> (self.0.len() - 1) & 1 == 1)
     }
 
     pub(super) fn may_be_severity(&self) -> bool {
-        self.names_a_key() && self.is_reached_by_text(self.enter(self.skip_wildcards(Progress(1)), b"severity"))
+        self.names_a_key() && self.is_reached_by_text(self.enter(self.start(), b"severity"))
     }
 }
 
@@ -114,6 +131,7 @@ impl<'a> Subject<'a> {
             doubt: Cell::new(None),
             is_negated: Cell::new(false),
             has_met_array: Cell::new(false),
+            stops_at_arrays: Cell::new(false),
         }
     }
 
@@ -194,6 +212,32 @@ impl<'a> Subject<'a> {
         })
     }
 
+    /// Each value at `path`, as JSON. It is a number if it is a field of text that spells one.
+    pub(in crate::search) fn json_at(&self, path: &FieldPath) -> Vec<Vec<u8>> {
+        let mut values = Vec::new();
+        self.stops_at_arrays.set(true);
+        self.any_at(path, None, &mut |value| {
+            values.push(match value {
+                Value::Container(json) | Value::Word(json) => format::valid_json(json),
+                Value::Text(text) if json::is_number(text) => text.to_vec(),
+                _ => format::json_string(value.text().unwrap_or_default()),
+            });
+            false
+        });
+        self.stops_at_arrays.set(false);
+        values
+    }
+
+    pub(in crate::search) fn numbers(&self, path: &FieldPath) -> Vec<Number> {
+        let mut numbers = Vec::new();
+        self.any_at(path, None, &mut |value| {
+            numbers.extend(value.number());
+            false
+        });
+        numbers
+    }
+
+    /// The distinct values at `path`. Strings are unescaped, and other values are as they are spelled.
     pub fn values(&self, path: &FieldPath) -> Vec<Vec<u8>> {
         let mut values = Vec::new();
         self.any_at(path, None, &mut |value| {
@@ -222,7 +266,7 @@ impl<'a> Subject<'a> {
                     Field::Text(text) => path.is_reached_by_text(progress) && accept(Value::Text(text)),
                     Field::Severity(level) => path.may_be_severity() && accept(Value::Severity(level)),
                     Field::Json(value) => {
-                        let goes_on = progress.0 != 1 << path.0.len();
+                        let goes_on = path.goes_on(progress);
                         self.any_in(value, path, progress, 1, accept)
                             || (goes_on && self.any_carried((key, value), path, progress, accept))
                     }
@@ -264,6 +308,7 @@ impl<'a> Subject<'a> {
     fn any_in(&self, value: &[u8], path: &FieldPath, progress: Progress, depth: u32, accept: Accept<'_>) -> bool {
         match value[0] {
             b'{' | b'[' if path.is_reached(progress) && accept(Value::Container(value)) => true,
+            b'{' | b'[' if path.is_reached(progress) && self.stops_at_arrays.get() => false,
             b'{' | b'[' if depth == MAX_DEPTH => {
                 self.too_deep.set(true);
                 false

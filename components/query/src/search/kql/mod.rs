@@ -2,20 +2,24 @@
 
 mod evaluate;
 mod glob;
+mod interest;
 mod parse;
 mod values;
 
 use std::cmp::Ordering;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(super) use evaluate::Subject;
 use glob::Glob;
+pub(super) use interest::{Interest, Trail};
 use ipnet::IpNet;
 use logbale_records::{EventTime, SEVERITIES};
 pub use parse::SyntaxError;
-use values::Number;
+use regex_automata::hybrid::dfa::DFA;
+pub(super) use values::Number;
 
+use super::narrow::compile;
 use super::{Prefilter, Watch};
 
 /// Past so many keys, an empty result is not explained.
@@ -25,6 +29,7 @@ pub struct Kql {
     root: Expression,
     ignore_case: bool,
     pub(super) prefilter: Prefilter,
+    automaton: OnceLock<Option<DFA>>,
     pub(super) watches: Vec<Arc<Watch>>,
 }
 
@@ -75,11 +80,25 @@ impl Kql {
         let mut watches = Vec::new();
         root.add_watches(&mut watches);
         watches.truncate(MAX_WATCHES);
-        Ok(Self { prefilter: root.prefilter(ignore_case), root, ignore_case, watches })
+        Ok(Self { prefilter: root.prefilter(ignore_case), automaton: OnceLock::new(), root, ignore_case, watches })
+    }
+
+    /// It matches within each line that has what the query needs.
+    pub(super) fn automaton(&self) -> Option<&DFA> {
+        self.automaton.get_or_init(|| compile(&self.prefilter.to_regex()?)).as_ref()
+    }
+
+    /// Whether each value that it reads is under a key that it names.
+    pub(super) fn names_keys(&self) -> bool {
+        self.root.leaves().iter().all(|(path, _)| path.names_a_key())
+    }
+
+    pub(super) fn compares_times(&self) -> bool {
+        self.root.leaves().iter().any(|(_, test)| matches!(test, Test::ComparesTime(..)))
     }
 
     pub(super) fn matches(&self, subject: &Subject<'_>) -> bool {
-        (self.ignore_case || self.prefilter.is_met(&|string| string.find(subject.record.text).is_some()))
+        (self.ignore_case || self.prefilter.is_met(&|string| string.finder.find(subject.record.text).is_some()))
             && subject.satisfies(&self.root, None)
     }
 }
@@ -93,6 +112,11 @@ impl FromStr for FieldPath {
 }
 
 impl FieldPath {
+    /// Those in `text`, with commas between them, each with its name.
+    pub fn list(text: &str) -> Result<Vec<(String, Self)>, SyntaxError> {
+        parse::paths(text)
+    }
+
     /// Its keys with points between, unless it has a wildcard.
     fn spelled(&self) -> Option<String> {
         let keys = self.0.iter().map(|step| if let Step::Key(glob) = step { glob.exact() } else { None });
@@ -136,7 +160,9 @@ impl Expression {
             }
             // A number has many spellings.
             Self::Field(_, Test::Equals(glob, None)) => {
-                Prefilter::all(glob.plain_runs(ignore_case).map(|run| in_json(run, ignore_case)))
+                let all = glob.text().as_ptr_range();
+                let is_closed = |run: &[u8]| [run.as_ptr() == all.start, run.as_ptr_range().end == all.end];
+                Prefilter::all(glob.plain_runs(ignore_case).map(|run| in_json(run, is_closed(run), ignore_case)))
             }
             Self::Not(_) | Self::Field(..) => Prefilter::NOTHING,
         }
@@ -144,7 +170,7 @@ impl Expression {
 }
 
 /// What JSON holds if one of its strings has `run`: the run itself, or the `\u` escape of one of its characters.
-fn in_json(run: &[u8], ignore_case: bool) -> Prefilter {
+fn in_json(run: &[u8], is_closed: [bool; 2], ignore_case: bool) -> Prefilter {
     let mut characters =
         if ignore_case { [run.to_ascii_lowercase(), run.to_ascii_uppercase()].concat() } else { run.to_vec() };
     characters.sort_unstable();
@@ -153,7 +179,7 @@ fn in_json(run: &[u8], ignore_case: bool) -> Prefilter {
     let escape =
         |byte: &u8| Prefilter::string(&format!("\\u{byte:04x}").as_bytes()[..if byte & 15 > 9 { 5 } else { 6 }]);
     Prefilter::any([
-        Prefilter::string(run),
+        Prefilter::closed_string(run, is_closed),
         Prefilter::all([Prefilter::string(b"\\u00"), Prefilter::any(characters.iter().map(escape))]),
     ])
 }

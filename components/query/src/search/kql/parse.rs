@@ -14,6 +14,7 @@ use crate::search::{MAX_QUERY_DEPTH, MAX_QUERY_LEN};
 
 /// Each step of a path is a bit in a set.
 const MAX_STEPS: usize = 63;
+const MAX_PATHS: usize = 1000;
 /// How many characters an error shows on each side of its place.
 const SHOWN: usize = 40;
 
@@ -102,6 +103,27 @@ pub fn path(text: &str) -> Result<FieldPath> {
     let mut parser = Parser { text, at: 0, depth: 0, ignore_case: false };
     let units = parser.units(|_| false)?;
     parser.path(&FieldPath::default(), &Word { units, at: 0 })
+}
+
+pub fn paths(text: &str) -> Result<Vec<(String, FieldPath)>> {
+    let (mut parser, mut paths) = (Parser { text, at: 0, depth: 0, ignore_case: false }, Vec::new());
+    loop {
+        parser.rest();
+        let (at, mut units) = (parser.at, parser.units(|character| character == ',')?);
+        while units.pop_if(|unit| *unit == Unit::Character(' ') && !text[..parser.at].ends_with("\\ ")).is_some() {}
+        if units.is_empty() || paths.len() == MAX_PATHS {
+            return Err(parser.error_at(at, format!("expected from 1 to {MAX_PATHS} keys, with commas between them")));
+        }
+        let spell = |unit: &Unit| match *unit {
+            Unit::Character(character) => character,
+            Unit::AnyRun => '*',
+            Unit::AnyOne => '?',
+        };
+        paths.push((units.iter().map(spell).collect(), parser.path(&FieldPath::default(), &Word { units, at })?));
+        if !parser.take(",") {
+            return Ok(paths);
+        }
+    }
 }
 
 fn ends_word(character: char) -> bool {

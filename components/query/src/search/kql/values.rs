@@ -24,6 +24,13 @@ impl Number {
             .or_else(|| text.parse().ok().filter(|float: &f64| float.is_finite()).map(Self::Float))
     }
 
+    pub fn to_float(self) -> f64 {
+        match self {
+            Self::Whole(whole) => whole as f64,
+            Self::Float(float) => float,
+        }
+    }
+
     pub fn compare(self, other: Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Whole(left), Self::Whole(right)) => Some(left.cmp(&right)),

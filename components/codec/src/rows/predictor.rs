@@ -62,62 +62,50 @@ impl Predictor {
 
 /// For each kind of occasion: how often a predictor holds before each time that one breaks.
 pub struct Runs {
-    /// An encoder counts up to a break, and a decoder down.
+    /// These count down to a break.
     counts: [u32; KINDS],
-    /// An encoder's are first to last, and a decoder's last to first.
+    /// Last to first.
     lengths: [Vec<u32>; KINDS],
 }
 
 impl Runs {
-    pub fn new() -> Self {
-        Self { counts: [0; _], lengths: std::array::from_fn(|_| Vec::new()) }
-    }
-
-    /// Codes whether a predictor `holds`.
+    /// Whether a predictor holds.
     #[inline(always)]
-    pub fn holds<C: Coder>(&mut self, kind: u8, holds: bool) -> bool {
+    pub fn holds(&mut self, kind: u8) -> bool {
         let count = &mut self.counts[usize::from(kind)];
-        let holds = if C::ENCODES { holds } else { *count > 0 };
+        let holds = *count > 0;
         if holds {
-            *count = if C::ENCODES { *count + 1 } else { *count - 1 };
+            *count -= 1;
         } else {
-            self.start_run::<C>(kind.into());
+            self.start_run(kind.into());
         }
         holds
     }
 
     #[inline(never)]
-    fn start_run<C: Coder>(&mut self, kind: usize) {
-        if C::ENCODES {
-            self.lengths[kind].push(std::mem::take(&mut self.counts[kind]));
-        } else {
-            self.counts[kind] = self.lengths[kind].pop().unwrap_or(u32::MAX);
-        }
+    fn start_run(&mut self, kind: usize) {
+        self.counts[kind] = self.lengths[kind].pop().unwrap_or(u32::MAX);
     }
 
-    /// Codes the lengths: after the items in an encoder, and before them in a decoder.
     /// `None` means that there are more than `max_breaks`.
-    pub fn code<C: Coder>(&mut self, coder: &mut C, mut max_breaks: usize) -> Option<()> {
+    pub fn read(coder: &mut impl Coder, mut max_breaks: usize) -> Option<Self> {
+        let mut runs = Self { counts: [0; _], lengths: std::array::from_fn(|_| Vec::new()) };
         for kind in 0..KINDS {
-            let lengths = &mut self.lengths[kind];
+            let lengths = &mut runs.lengths[kind];
             coder.hint(|| [0; _]);
-            let count = usize::try_from(coder.number(Context::new(0, RUN_COUNT), lengths.len() as i64)).ok()?;
+            let count = usize::try_from(coder.number(Context::new(0, RUN_COUNT), 0)).ok()?;
             max_breaks = max_breaks.checked_sub(count)?;
             lengths.resize(count, 0);
             let mut earlier = [0u32; 3];
             for length in lengths.iter_mut() {
                 coder.hint(|| Context::histories(kind as u32, earlier));
                 let detail = (earlier[0] + 1).ilog2() / 2;
-                *length =
-                    u32::try_from(coder.number(Context { scope: kind as u32, step: RUN, detail }, (*length).into()))
-                        .ok()?;
+                *length = u32::try_from(coder.number(Context { scope: kind as u32, step: RUN, detail }, 0)).ok()?;
                 earlier = [(*length).min(1 << 30), earlier[0], earlier[1]];
             }
-            if !C::ENCODES {
-                lengths.reverse();
-                self.start_run::<C>(kind);
-            }
+            lengths.reverse();
+            runs.start_run(kind);
         }
-        Some(())
+        Some(runs)
     }
 }

@@ -1,4 +1,4 @@
-//! Codes which piece comes next.
+//! Reads which piece comes next.
 
 use super::{Model, likeness};
 use crate::entropy::{Coder, Context, combine};
@@ -24,9 +24,6 @@ const PIECE_OP: u32 = 20;
 const PIECE_INDEX: u32 = 21;
 const PIECE_DISTANCE: u32 = 22;
 
-/// A piece this near to the track's is named as such, if the column has this many followers.
-const NEAR: u32 = 3;
-const MANY_FOLLOWERS: u32 = 64;
 /// The track is steady once it has foreseen more sites in a row than this.
 const STEADY: u32 = 12;
 /// How far the track looks for the end of its line.
@@ -34,21 +31,18 @@ const LINE_REACH: u32 = 32;
 
 impl<C: Coder> Model<'_, C> {
     #[inline(always)]
-    pub(super) fn code_site(&mut self, previous: SiteId, wanted: SiteId) -> Option<SiteId> {
+    pub(super) fn read_site(&mut self, previous: SiteId) -> Option<SiteId> {
         let (tracked, unusual) = (self.tracked().site(), self.tracked().is_unusual());
         let state = &mut self.sites[previous as usize];
         let predictor = state.next_predictor;
         if predictor.trust < self.trusted || unusual {
-            return self.code_doubtful_site(previous, wanted, false);
+            return self.read_doubtful_site(previous, false);
         }
         let guess = if u32::from(predictor.favourite) == TRACK { tracked } else { state.next };
         let way = if tracked == state.next { 2 } else { predictor.favourite };
-        if !self
-            .runs
-            .holds::<C>(predictor.kind(way << 1 | u8::from(self.at - self.off_track_at > STEADY)), wanted == guess)
-        {
+        if !self.runs.holds(predictor.kind(way << 1 | u8::from(self.at - self.off_track_at > STEADY))) {
             self.broke_at = self.at;
-            return self.code_doubtful_site(previous, wanted, true);
+            return self.read_doubtful_site(previous, true);
         }
         state.next_predictor.held();
         if guess != state.next {
@@ -60,7 +54,7 @@ impl<C: Coder> Model<'_, C> {
     }
 
     #[inline(never)]
-    fn code_doubtful_site(&mut self, previous: SiteId, wanted: SiteId, mispredicted: bool) -> Option<SiteId> {
+    fn read_doubtful_site(&mut self, previous: SiteId, mispredicted: bool) -> Option<SiteId> {
         let state = self.sites[previous as usize];
         let tracked = self.tracked().site();
         let lead = self.align_lead(self.at - 1, state.column).map(|at| at + 1).filter(|&at| at < self.at);
@@ -69,24 +63,6 @@ impl<C: Coder> Model<'_, C> {
         let candidates = [piece_of(state.next), piece_of(tracked), piece_of(led), piece_of(state.earlier_next)];
         let instead = self.sites[led as usize].instead;
 
-        let (mut op, mut index) = (0, 0);
-        if C::ENCODES {
-            let piece = self.layout.sites[wanted as usize].piece;
-            (op, index) = match candidates.iter().chain([&instead]).position(|&candidate| candidate == piece) {
-                Some(op) => (op as u32, 0),
-                None => {
-                    let count = self.columns[state.column as usize].followers.len() as u32;
-                    let nearby =
-                        count > MANY_FOLLOWERS && piece < self.pieces_used && piece.abs_diff(candidates[1]) <= NEAR;
-                    match if nearby { None } else { self.chooser.follower_index(state.column, piece, count) } {
-                        None if nearby => (NEARBY, piece),
-                        Some(index) => (FOLLOWER, index),
-                        None if piece == self.pieces_used => (NEW, 0),
-                        None => (USED, piece),
-                    }
-                }
-            };
-        }
         let detail = likeness(&candidates)
             | if self.last_piece_op == NEARBY { 6 } else { self.last_piece_op.min(5) } << 6
             | u32::from(mispredicted) << 9
@@ -108,20 +84,20 @@ impl<C: Coder> Model<'_, C> {
                 combine(path(16), next),
             ]
         });
-        let op = self.coder.nibble(Context { scope: previous, step: PIECE_OP, detail }, op);
+        let op = self.coder.nibble(Context { scope: previous, step: PIECE_OP, detail }, 0);
         let piece = match op {
             ..INSTEAD => candidates[op as usize],
             INSTEAD => instead,
             NEARBY => {
                 let context = Context { scope: 0, step: PIECE_DISTANCE, detail: detail >> 6 };
-                let distance = self.coder.number(context, i64::from(index) - i64::from(candidates[1]));
+                let distance = self.coder.number(context, 0);
                 Some(candidates[1].wrapping_add(distance as u32)).filter(|&piece| piece < self.pieces_used)?
             }
-            _ => self.code_unexpected_piece(state.column, op, index)?,
+            _ => self.read_unexpected_piece(state.column, op)?,
         };
         self.last_piece_op = op;
 
-        let site = if C::ENCODES { wanted } else { self.layout.site_after(previous, piece) };
+        let site = self.layout.site_after(previous, piece);
         if site as usize == self.sites.len() {
             self.open_site()?;
         }
@@ -148,15 +124,15 @@ impl<C: Coder> Model<'_, C> {
         Some(site)
     }
 
-    fn code_unexpected_piece(&mut self, column: u32, op: u32, index: u32) -> Option<PieceId> {
+    fn read_unexpected_piece(&mut self, column: u32, op: u32) -> Option<PieceId> {
         let followers = &mut self.columns[column as usize].followers;
         let piece = match op {
             FOLLOWER => {
-                let index = self.coder.number(Context::new(column, PIECE_INDEX), index.into());
+                let index = self.coder.number(Context::new(column, PIECE_INDEX), 0);
                 return followers.get(usize::try_from(index).ok()?).copied();
             }
             USED => {
-                let back = self.coder.number(Context::new(0, PIECE_INDEX).then(op), (self.pieces_used - index).into());
+                let back = self.coder.number(Context::new(0, PIECE_INDEX).then(op), 0);
                 self.pieces_used.checked_sub(u32::try_from(back).ok().filter(|&back| back > 0)?)?
             }
             NEW if (self.pieces_used as usize) < self.layout.piece_count() => {

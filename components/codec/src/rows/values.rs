@@ -1,4 +1,4 @@
-//! Codes the value at a site.
+//! Reads the value at a site.
 
 use super::{Model, SiteState, likeness};
 use crate::entropy::{Coder, Context, combine};
@@ -6,20 +6,19 @@ use crate::layout::{ColumnId, SiteId};
 use crate::value::{self, Form, Value, WORD};
 
 // Ways to give a value. The first five repeat a candidate.
-pub const SITE: u32 = 0;
-pub const TRACK: u32 = 1;
+const SITE: u32 = 0;
+const TRACK: u32 = 1;
 const LEAD: u32 = 2;
 const COLUMN: u32 = 3;
-pub const PARTNER: u32 = 4;
+const PARTNER: u32 = 4;
 /// The value of one of the column's changes, counted back from its latest.
-pub const EARLIER: u32 = 5;
+const EARLIER: u32 = 5;
 /// The value of any item, counted back from this one.
-pub const ELSEWHERE: u32 = 6;
+const ELSEWHERE: u32 = 6;
 /// The column's next unused word.
-pub const NEW_WORD: u32 = 7;
+const NEW_WORD: u32 = 7;
 /// This and the next five give a difference from one of the [bases](Model::base).
-pub const DIFFERENCE: u32 = 8;
-pub const BASES: usize = 6;
+const DIFFERENCE: u32 = 8;
 /// The bases from here on need the lead.
 const LED_DIFFERENCE: u32 = 12;
 /// Gives the form of the difference that follows.
@@ -34,15 +33,6 @@ const OPERAND: u32 = 31;
 /// The circumstances of a predictor that is not one of repeating a candidate.
 const NOT_REPEATING: u8 = 28;
 
-/// How to code a value that no predictor gives.
-#[derive(Clone, Copy, Default)]
-pub struct Choice {
-    pub op: u32,
-    pub operand: i64,
-    /// How many items back a new partner stands, or 0.
-    pub partner: u32,
-}
-
 #[inline(always)]
 fn operand(site: SiteId, op: u32) -> Context {
     Context::new(site, OPERAND).then(op)
@@ -50,10 +40,10 @@ fn operand(site: SiteId, op: u32) -> Context {
 
 impl<C: Coder> Model<'_, C> {
     #[inline(always)]
-    pub(super) fn code_value(&mut self, site: SiteId, wanted: Value, tracked: Value) -> Option<Value> {
+    pub(super) fn read_value(&mut self, site: SiteId, tracked: Value) -> Option<Value> {
         let SiteState { last, column, partner, value_predictor: predictor, .. } = self.sites[site as usize];
         if predictor.trust < self.trusted {
-            return self.code_doubtful_value(site, wanted, false);
+            return self.read_doubtful_value(site, false);
         }
         let guess = match u32::from(predictor.favourite) {
             SITE => last,
@@ -61,11 +51,11 @@ impl<C: Coder> Model<'_, C> {
             LEAD => self.align_lead(self.at, column).map_or(tracked, |at| self.items[at as usize].value()),
             COLUMN => self.columns[column as usize].last,
             PARTNER => self.columns[partner as usize].last,
-            op => return self.code_value_as_usual(site, wanted, op),
+            op => return self.read_value_as_usual(site, op),
         };
         let circumstances = 8 + (predictor.favourite << 2 | u8::from(guess == tracked) << 1 | u8::from(guess == last));
-        if !self.runs.holds::<C>(predictor.kind(circumstances), wanted == guess) {
-            return self.code_doubtful_value(site, wanted, true);
+        if !self.runs.holds(predictor.kind(circumstances)) {
+            return self.read_doubtful_value(site, true);
         }
         let (state, column) = (&mut self.sites[site as usize], &mut self.columns[column as usize]);
         state.value_predictor.held();
@@ -73,48 +63,37 @@ impl<C: Coder> Model<'_, C> {
         Some(guess)
     }
 
-    /// Codes a value at a site whose predictor is a new word, or a difference in the same form.
+    /// Reads a value at a site whose predictor is a new word, or a difference in the same form.
     #[inline(never)]
-    fn code_value_as_usual(&mut self, site: SiteId, wanted: Value, op: u32) -> Option<Value> {
+    fn read_value_as_usual(&mut self, site: SiteId, op: u32) -> Option<Value> {
         let SiteState { last, column, value_predictor: predictor, .. } = self.sites[site as usize];
         let base = if op == NEW_WORD { 0 } else { self.base(site, (op - DIFFERENCE) as usize, last.form, last) };
-        let difference = wanted.number.wrapping_sub(base) as i64;
-        let suits = C::ENCODES && self.suits(site, op, wanted, difference);
-        if !self.runs.holds::<C>(predictor.kind(NOT_REPEATING + u8::from(op == NEW_WORD)), suits) {
-            return self.code_doubtful_value(site, wanted, true);
+        if !self.runs.holds(predictor.kind(NOT_REPEATING + u8::from(op == NEW_WORD))) {
+            return self.read_doubtful_value(site, true);
         }
         let value = if op == NEW_WORD {
             self.take_word(column)?
         } else {
             self.hint_value(site, self.tracked().value(), last);
-            self.code_difference(site, op, base, difference, last.form)
+            self.read_difference(site, op, base, last.form)
         };
         self.sites[site as usize].value_predictor.held();
         self.settle(site, column, value, op)
     }
 
     #[inline(never)]
-    fn code_doubtful_value(&mut self, site: SiteId, wanted: Value, mispredicted: bool) -> Option<Value> {
+    fn read_doubtful_value(&mut self, site: SiteId, mispredicted: bool) -> Option<Value> {
         let SiteState { last, last_at, column, .. } = self.sites[site as usize];
         let tracked = self.tracked().value();
         let lead = self.align_lead(self.at, column);
         let led = lead.map_or(tracked, |at| self.items[at as usize].value());
         let candidates = [last, tracked, led, self.columns[column as usize].last];
 
-        let choice = if C::ENCODES { self.choose(site, wanted, &candidates) } else { Choice::default() };
         let detail = likeness(&candidates) | self.last_op << 6 | u32::from(mispredicted) << 10;
         self.hint_value(site, tracked, led);
-        let prefixed = choice.partner != 0 || (choice.op >= DIFFERENCE && wanted.form != last.form);
-        let first = if !prefixed {
-            choice.op
-        } else if choice.partner != 0 {
-            SET_PARTNER
-        } else {
-            SET_FORM
-        };
-        let (mut op, mut form) = (self.coder.nibble(Context { scope: site, step: VALUE_OP, detail }, first), last.form);
+        let (mut op, mut form) = (self.coder.nibble(Context { scope: site, step: VALUE_OP, detail }, 0), last.form);
         if op >= SET_FORM {
-            (op, form) = self.code_prefixes(site, op, choice, wanted.form)?;
+            (op, form) = self.read_prefixes(site, op)?;
         }
 
         let mut seen_at = 0;
@@ -125,19 +104,19 @@ impl<C: Coder> Model<'_, C> {
             }
             PARTNER => self.columns[self.sites[site as usize].partner as usize].last,
             EARLIER => {
-                let back = usize::try_from(self.coder.number(operand(site, op), choice.operand)).ok()?;
+                let back = usize::try_from(self.coder.number(operand(site, op), 0)).ok()?;
                 seen_at = *self.columns[column as usize].changes.iter().nth_back(back)?;
                 self.items[seen_at as usize].value()
             }
             ELSEWHERE => {
-                seen_at = self.code_position(operand(site, op), choice.operand)?;
+                seen_at = self.read_position(operand(site, op))?;
                 self.sites[site as usize].partner = self.column_at(seen_at);
                 self.items[seen_at as usize].value()
             }
             NEW_WORD => self.take_word(column)?,
             _ => {
                 let base = self.base(site, (op - DIFFERENCE) as usize, form, led);
-                let value = self.code_difference(site, op, base, choice.operand, form);
+                let value = self.read_difference(site, op, base, form);
                 if form == WORD {
                     seen_at = *self.word_at.get(usize::try_from(value.number).ok()?)?;
                 }
@@ -159,28 +138,26 @@ impl<C: Coder> Model<'_, C> {
         self.settle(site, column, value, op)
     }
 
-    /// Codes what follows the prefix `op`, and gives the way and the form of the value itself.
+    /// Reads what follows the prefix `op`, and gives the way and the form of the value itself.
     #[cold]
-    fn code_prefixes(&mut self, site: SiteId, mut op: u32, choice: Choice, wanted: Form) -> Option<(u32, Form)> {
+    fn read_prefixes(&mut self, site: SiteId, mut op: u32) -> Option<(u32, Form)> {
         let mut form = self.sites[site as usize].last.form;
         if op == SET_PARTNER {
-            let at = self.code_position(operand(site, op), choice.partner.into())?;
+            let at = self.read_position(operand(site, op))?;
             self.sites[site as usize].partner = self.column_at(at);
-            op = self
-                .coder
-                .nibble(Context::new(site, VALUE_OP).then(op), if wanted == form { choice.op } else { SET_FORM });
+            op = self.coder.nibble(Context::new(site, VALUE_OP).then(op), 0);
         }
         if op == SET_FORM {
-            let high = self.coder.nibble(operand(site, op), u32::from(wanted >> 4));
-            form = (high << 4 | self.coder.nibble(operand(site, op).then(high), u32::from(wanted & 15))) as Form;
-            op = self.coder.nibble(Context::new(site, VALUE_OP).then(op), choice.op);
+            let high = self.coder.nibble(operand(site, op), 0);
+            form = (high << 4 | self.coder.nibble(operand(site, op).then(high), 0)) as Form;
+            op = self.coder.nibble(Context::new(site, VALUE_OP).then(op), 0);
         }
         (op < SET_FORM).then_some((op, form))
     }
 
     #[inline(always)]
-    fn code_difference(&mut self, site: SiteId, op: u32, base: u64, difference: i64, form: Form) -> Value {
-        let value = Value { number: base.wrapping_add(self.coder.number(operand(site, op), difference) as u64), form };
+    fn read_difference(&mut self, site: SiteId, op: u32, base: u64, form: Form) -> Value {
+        let value = Value { number: base.wrapping_add(self.coder.number(operand(site, op), 0) as u64), form };
         self.last_of_family[usize::from(value::unit(form).0)] = value;
         value
     }
@@ -190,9 +167,6 @@ impl<C: Coder> Model<'_, C> {
     fn settle(&mut self, site: SiteId, column_id: ColumnId, value: Value, op: u32) -> Option<Value> {
         let column = &mut self.columns[column_id as usize];
         if value != column.last {
-            if C::ENCODES {
-                self.chooser.remember(column_id, value, column.changes.len() as u32, self.at, op);
-            }
             column.changes.push(self.at);
             if value.form == WORD {
                 *self.word_at.get_mut(value.number as usize)? = self.at;
@@ -224,9 +198,9 @@ impl<C: Coder> Model<'_, C> {
         });
     }
 
-    /// Codes how many items back an earlier item stands, and gives its position.
-    fn code_position(&mut self, context: Context, back: i64) -> Option<u32> {
-        let back = u32::try_from(self.coder.number(context, back)).ok().filter(|&back| back > 0)?;
+    /// Reads how many items back an earlier item stands, and gives its position.
+    fn read_position(&mut self, context: Context) -> Option<u32> {
+        let back = u32::try_from(self.coder.number(context, 0)).ok().filter(|&back| back > 0)?;
         self.at.checked_sub(back)
     }
 
@@ -246,7 +220,7 @@ impl<C: Coder> Model<'_, C> {
 
     /// One of the numbers that a value of `form` may be given as a difference from.
     #[inline(always)]
-    pub(super) fn base(&self, site: SiteId, which: usize, form: Form, led: Value) -> u64 {
+    fn base(&self, site: SiteId, which: usize, form: Form, led: Value) -> u64 {
         let state = &self.sites[site as usize];
         let column = &self.columns[state.column as usize];
         let near = match which {
@@ -263,7 +237,7 @@ impl<C: Coder> Model<'_, C> {
 
     /// `near` in the unit of `form`, or failing that the latest value that has such a unit.
     #[inline(always)]
-    pub(super) fn base_near(&self, near: Value, form: Form) -> u64 {
+    fn base_near(&self, near: Value, form: Form) -> u64 {
         if near.form == form { near.number } else { self.base_in_other_form(near, form) }
     }
 

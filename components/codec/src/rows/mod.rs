@@ -1,18 +1,16 @@
-//! Predicts each item from those before it, and codes what the predictions missed.
+//! Decodes the row codec of archive format 1. `docs/row-codec.md` describes its bytes.
 //!
-//! The encoder and the decoder run this same code. Two pointers into the earlier items supply most
+//! Each item is predicted from those before it. Two pointers into the earlier items supply most
 //! predictions: the *track* follows a repeated sequence of sites, and the *lead* goes to wherever
 //! the last surprising value was seen before.
 
 mod block;
-mod choose;
 mod pieces;
 mod predictor;
 mod render;
 mod values;
 
-pub use self::block::{decode, encode};
-use self::choose::Chooser;
+pub use self::block::decode;
 use self::predictor::{Predictor, Runs};
 use super::entropy::Coder;
 use super::layout::{ColumnId, Item, LINE_END, Layout, MAX_SITES, PieceId, START, SiteId};
@@ -61,7 +59,7 @@ pub struct Model<'a, C> {
     /// The trust at which a predictor is taken for granted.
     trusted: u8,
     layout: &'a mut Layout,
-    /// An encoder's items are all there. A decoder's are filled in as they are read.
+    /// They are filled in as they are read.
     items: &'a mut [Item],
     at: u32,
     sites: Vec<SiteState>,
@@ -85,7 +83,6 @@ pub struct Model<'a, C> {
     off_track_at: u32,
     /// Where a predictor of what comes next last broke.
     broke_at: u32,
-    chooser: Chooser,
 }
 
 impl<'a, C: Coder> Model<'a, C> {
@@ -98,7 +95,6 @@ impl<'a, C: Coder> Model<'a, C> {
         trusted: u8,
     ) -> Self {
         Self {
-            chooser: Chooser::new(0),
             runs,
             trusted,
             coder,
@@ -122,27 +118,22 @@ impl<'a, C: Coder> Model<'a, C> {
         }
     }
 
-    pub fn for_encoding(self) -> Self {
-        Self { chooser: Chooser::new(self.items.len()), ..self }
-    }
-
-    /// Codes every item after the first. `None` means that a decoder's input is damaged.
+    /// Reads every item after the first. `None` means that the input is damaged.
     #[inline(never)]
-    pub fn code(mut self) -> Option<(C::Range, Runs)> {
+    pub fn read(mut self) -> Option<()> {
         let mut previous = START;
         for at in 1..self.items.len() {
             self.at = at as u32;
-            let wanted = self.items[at];
-            let site = self.code_site(previous, wanted.site())?;
+            let site = self.read_site(previous)?;
             let value = match self.sites[site as usize].column {
                 LINE_END => Value::default(),
-                _ => self.code_value(site, wanted.value(), self.tracked().value())?,
+                _ => self.read_value(site, self.tracked().value())?,
             };
             self.sites[site as usize].last_at = self.at;
             self.items[at] = Item::new(site, value).marked(self.broke_at == self.at);
             previous = site;
         }
-        Some((self.coder.into_range(), self.runs))
+        Some(())
     }
 
     /// Starts the state of the next unused site.
@@ -162,9 +153,7 @@ impl<'a, C: Coder> Model<'a, C> {
             next_predictor: Predictor { favourite: pieces::TRACK as u8, trust: 0 },
             ..Default::default()
         });
-        if C::ENCODES {
-            self.chooser.open_site();
-        }
+
         Some(())
     }
 
