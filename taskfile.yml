@@ -64,7 +64,7 @@ tasks:
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
       - for: [compress, search]
-        cmd: PATH="{{.TOOLS}}/peers/bin:$PATH" python3 {{.ROOT_DIR}}/benches/{{.ITEM}}.py {{.PROGRAMS}} {{.CLI_ARGS}}
+        cmd: PATH="{{.TOOLS}}/peers/bin:{{.TOOLS}}/duckdb/duckdb_cli:$PATH" python3 {{.ROOT_DIR}}/benches/{{.ITEM}}.py {{.PROGRAMS}} {{.CLI_ARGS}}
 
   bench-scale:
     desc: "Measure memory and scaling, with 25 GB of scratch space: task bench-scale -- DIRECTORY"
@@ -74,7 +74,7 @@ tasks:
       - python3 {{.ROOT_DIR}}/benches/scale.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
 
   bench-*:
-    desc: "Run one benchmark: purge, service or soak, or with a DIRECTORY of logs, cluster, commands or objects"
+    desc: "Run one benchmark: purge, service or soak, or with a DIRECTORY of logs, cluster, commands, needles or objects"
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
       - cargo build --release --package logbale --package logbale-benches --manifest-path {{.ROOT_DIR}}/Cargo.toml
@@ -82,10 +82,11 @@ tasks:
         {{.ROOT_DIR}}/.ci/with-servers python3 {{.ROOT_DIR}}/benches/{{index .MATCH 0}}.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
 
   peers:
-    desc: Build logbale, and install clp-s, xz, zstd and ripgrep
+    desc: Build logbale, and install clp-s, xz, zstd, ripgrep and DuckDB
     cmds:
       - cargo build --release
       - test -x "{{.TOOLS}}/peers/bin/rg" || {{.INSTALL}} "{{.TOOLS}}/peers" xz zstd ripgrep
+      - test -d "{{.TOOLS}}/duckdb" || python3 -m pip install --quiet --target "{{.TOOLS}}/duckdb" duckdb-cli==2.0.1
       - test -d "{{.TOOLS}}/clp" || python3 -m pip install --quiet --target "{{.TOOLS}}/clp" yscope-clp-core==0.12.1b0
 
   fuzz:

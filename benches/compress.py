@@ -12,8 +12,8 @@ from pathlib import Path
 from chart import draw
 from measure import Command, arguments, fastest, mean, size, table
 
-# Sets of these names were left out when the codec was tuned.
-HELD_ASIDE = ("mongodb", "kafka", "postgres")
+# A second core is to pay off from this much input on.
+PARALLEL_MEGABYTES = 8
 
 
 @dataclass(frozen=True)
@@ -90,15 +90,16 @@ def print_targets(sets: list[LogSet]) -> None:
     extract: Callable[[Result], float] = lambda result: result.extract
     text = [s for s in sets if not s.is_json]
     targets = [
-        ("level 3", "clp-s", "smaller than", ratio, sets, "1.5"),
-        ("level 3", "xz -6", "smaller than", ratio, sets, "1.5"),
+        ("level 3", "clp-s", "smaller than", ratio, sets, "2"),
+        ("level 3", "xz -6", "smaller than", ratio, sets, "2"),
         ("level 3", "clp-s", "compresses faster than", compress, sets, "2"),
         ("level 3", "xz -6", "compresses text faster than", compress, text, "20"),
-        ("level 3", "clp-s", "extracts faster than", extract, sets, "2"),
-        ("level 19", "clp-s", "smaller than", ratio, sets, "2"),
-        ("level 19", "xz -6", "smaller than", ratio, sets, "2"),
+        ("level 3", "clp-s", "extracts faster than", extract, sets, "2.5"),
+        ("level 19", "clp-s", "smaller than", ratio, sets, "2.4"),
+        ("level 19", "xz -6", "smaller than", ratio, sets, "2.4"),
         ("level 19", "xz -6", "compresses faster than", compress, sets, "1"),
-        ("level 1", "clp-s", "smaller than", ratio, sets, "1"),
+        ("level 1", "xz -6", "smaller than", ratio, sets, "1"),
+        ("level 1", "level 3", "compresses faster than", compress, sets, "1.5"),
     ]
     rows = []
     for ours, peer, what, figure, among, target in targets:
@@ -107,12 +108,11 @@ def print_targets(sets: list[LogSet]) -> None:
         }
         gains = {name: gain for name, gain in gains.items() if not isnan(gain)}
         if gains:
-            aside = [
-                mean(gain for name, gain in gains.items() if (name in HELD_ASIDE) == held) for held in (False, True)
-            ]
-            figures = [mean(gains.values()), *aside, min(gains.values())]
+            figures = [mean(gains.values()), min(gains.values())]
             rows.append([f"{ours} {what} {peer}", target, *(f"{figure:.2f}" for figure in figures)])
-    table(["Times", "Target", "All sets", "Tuned on", "Held aside", "Worst set"], rows)
+    two = [s.two_core_gain for s in sets if s.megabytes >= PARALLEL_MEGABYTES]
+    rows.append(["two cores compress faster than one", "1.8", f"{mean(two):.2f}", f"{min(two, default=nan):.2f}"])
+    table(["Times", "Target", "All sets", "Worst set"], rows)
 
 
 def main() -> None:

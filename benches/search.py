@@ -1,127 +1,117 @@
 """Times searches with logbale and its peers, and checks that they find the same number of results."""
 
 import argparse
-import json
 import random
 import re
 import sys
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from measure import Command, arguments, fastest, files, mean, run, size, table
+from measure import Command, arguments, files, mean, run, size, table
+from queries import COMMON_WORD, NO_LITERAL, RARE, Fields, absent, spelled, strings
 
 LEAST_BYTES = 30e6
-DRAWS = 3
-RIPGREP, CLP, EXTRACT = "zstd -dc and rg", "clp-s s", "extracting everything"
-# By kind of query and peer: the target, as how many times faster logbale is to be.
+RIPGREP, CLP, DUCKDB, ONE_CORE = "zstd -dc and rg", "clp-s s", "DuckDB on Parquet", "itself on one core"
+COUNT_BY, TWO_CORES = "--count-by one key", "a regex with no literal, on two cores"
+# By kind of query: its peer, and how many times faster logbale is to be.
 TARGETS = {
-    ("an absent string", RIPGREP): 2,
-    ("a rare token", RIPGREP): 2,
-    ("a rare substring inside a token", RIPGREP): 2,
-    ("a rare phrase over several values", RIPGREP): 2,
-    ("an absent field value", CLP): 2,
-    ("a rare field value", CLP): 2,
-    ("a common field value", CLP): 1,
-    ("a common substring", EXTRACT): 1,
-    ("a regex with no literal", EXTRACT): 1,
+    **dict.fromkeys(("an absent id", *RARE), (RIPGREP, 4.0)),
+    **dict.fromkeys((COMMON_WORD, NO_LITERAL), (RIPGREP, 1.0)),
+    **dict.fromkeys(("an absent field value", "a rare field value", "a common field value"), (CLP, 3.0)),
+    "a comparison": (CLP, 3.0),
+    COUNT_BY: (DUCKDB, 1.0),
+    TWO_CORES: (ONE_CORE, 1.8),
 }
 
 
-def strings(text: bytes, rng: random.Random) -> Iterator[tuple[str, str]]:
-    """Each kind of query, with a fixed string for it."""
+@dataclass(frozen=True)
+class Race:
+    scratch: Path
+    runs: int
 
-    def draw(pattern: bytes, accept: Callable[[int], bool]) -> Iterator[str]:
-        for _ in range(300):
-            start = rng.randrange(len(text))
-            if (found := re.search(pattern, text[start : start + 2000])) and accept(text.count(found[1])):
-                yield found[1].decode()
-                return
+    def seconds(self, command: Command, cores: int = 1) -> tuple[float, int]:
+        """The least time, and how many results there were: the one number that it printed, or else its lines."""
+        runs = [run(command, self.scratch, cores, allowed=(0, 1)) for _ in range(self.runs)]
+        printed = (self.scratch / "stdout").read_bytes().strip() if runs[0].lines == 1 else b""
+        return min(one.seconds for one in runs), int(printed) if printed.isdigit() else runs[0].lines
 
-    rare: Callable[[int], bool] = lambda count: count <= 20
-    token = rb"(?=\w*[a-zA-Z])(?=\w*\d)"
-    for _ in range(DRAWS):
-        yield "an absent string", f"{rng.getrandbits(96):024x}"
-        for kind, pattern, accept in (
-            ("a rare token", rb"\W" + token + rb"(\w{8,40})\W", rare),
-            ("a rare substring inside a token", rb"\W" + token + rb"\w\w(\w{8})\w", rare),
-            ("a rare phrase over several values", rb"\W([a-z]{3,}[ -~]{0,9}\d+[ -/:-~]{2,20}\d+[ -~]{5})", rare),
-            ("a common substring", rb"([a-zA-Z]{5})", lambda count: count > len(text) / 20_000),
-        ):
-            yield from ((kind, string) for string in draw(pattern, accept))
+    def __call__(self, ours: Command, theirs: Command) -> tuple[float, float]:
+        (our_seconds, our_count), (their_seconds, their_count) = self.seconds(ours), self.seconds(theirs)
+        if our_count != their_count:
+            raise RuntimeError(f"{ours} found {our_count}, and {theirs} found {their_count}")
+        return our_seconds, their_seconds
 
 
-def leaves(value: object, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, member in value.items():
-            yield from leaves(member, f"{path}.{re.sub(r'([.$@])', lambda sign: chr(92) + sign[0], key)}")
-    elif isinstance(value, str) and re.fullmatch(r"[a-zA-Z][\w /-]{2,60}", value, re.ASCII):
-        yield path[1:], value
+def ripgrep(*flags: str) -> Command:
+    return ["sh", "-c", 'zstd -dc all.zst | rg -a --encoding none "$@"', "sh", *flags]
 
 
-def field_values(text: bytes, rng: random.Random) -> Iterator[tuple[str, str]]:
-    """Each kind of query, with KQL for it."""
-    lines = text.splitlines()
-    counts = Counter(leaf for line in lines for leaf in leaves(json.loads(line), ""))
-    rare = sorted(leaf for leaf, count in counts.items() if count <= 20)
-    common = sorted(leaf for leaf, count in counts.items() if count >= len(lines) / 20)
-    for _ in range(DRAWS):
-        yield "an absent field value", f'"{rng.choice(common)[0]}": "{rng.getrandbits(96):024x}"'
-        for kind, among in (("a rare field value", rare), ("a common field value", common)):
-            if among:
-                yield kind, '"{}": "{}"'.format(*rng.choice(among))
+def fetched_share(command: Command, scratch: Path) -> float:
+    run([*command, "--explain"], scratch, allowed=(0, 1))
+    [(fetched, stored)] = re.findall(r"bytes: (\d+) fetched of (\d+)", (scratch / "stderr").read_text())
+    return int(fetched) / int(stored)
 
 
-def measure_set(logs: Path, scratch: Path, args: argparse.Namespace) -> Iterator[tuple[str, str, float, float]]:
-    """For each query: its kind, the peer, logbale's seconds and the peer's."""
+def measure_fields(
+    logs: Path, fields: Fields, rng: random.Random, race: Race, args: argparse.Namespace
+) -> Iterator[tuple[str, float, float]]:
+    search: Command = [args.logbale, "--home", "home", "search"]
+    run([args.clp_s, "c", "--single-file-archive", "clp", logs], race.scratch)
+    for kind, query in fields.queries(rng):
+        clp: Command = [args.clp_s, "s", "clp", query]
+        try:
+            run(clp, race.scratch)
+        except RuntimeError as error:
+            print(f"the peer failed, so this query is left out: {error}", file=sys.stderr)
+        else:
+            yield kind, *race([*search, query], clp)
+    # The peer gets only the columns that are counted by, which is the most that it could ask for.
+    keys = fields.keys(rng)
+    columns = ", ".join(f"'{key}': 'VARCHAR'" for key in keys)
+    source = f"read_json('all.zst', format = 'newline_delimited', compression = 'zstd', columns = {{{columns}}})"
+    run(["duckdb", "-c", f"COPY (FROM {source}) TO 'all.parquet' (COMPRESSION zstd)"], race.scratch, cores=2)
+    for key in keys:
+        counts = f'SELECT count(*), "{key}" FROM \'all.parquet\' WHERE "{key}" IS NOT NULL GROUP BY 2 ORDER BY 1 DESC'
+        yield COUNT_BY, *race([*search, "*", "--count-by", spelled((key,))], ["duckdb", "-csv", "-noheader", "-c", counts])
+
+
+def measure_set(logs: Path, race: Race, args: argparse.Namespace) -> Iterator[tuple[str, float, float]]:
+    """For each query: its kind, logbale's seconds and the peer's."""
     # Each file ends in a line feed, so that ripgrep sees the same lines.
     text = b"".join(path.read_bytes().removesuffix(b"\n") + b"\n" for path in files(logs) if path.stat().st_size)
-    (scratch / "all").write_bytes(text)
-    logbale: Command = [args.logbale, "--home", scratch / "home"]
-    run(["zstd", "-3", "--rm", "all"], scratch)
-    run([*logbale, "compress", logs], scratch)
-    extract = fastest(args.runs, [*logbale, "extract", logs, "--to", "out"], scratch, scratch / "out")
-
-    def timed(ours: Command, theirs: Command) -> tuple[float, float]:
-        runs = [[run(command, scratch, allowed=(0, 1)) for _ in range(args.runs)] for command in (ours, theirs)]
-        if runs[0][0].lines != runs[1][0].lines:
-            raise RuntimeError(f"{ours} found {runs[0][0].lines}, and {theirs} found {runs[1][0].lines}")
-        return min(r.seconds for r in runs[0]), min(r.seconds for r in runs[1])
-
-    rng = random.Random(f"{args.seed} {logs.name}")
-    for kind, pattern in [*strings(text, rng), ("a regex with no literal", r"[g-k]{2}\d{2}\s")]:
-        flags = [*([] if "regex" in kind else ["-F"]), "-e", pattern]
-        ripgrep = ["sh", "-c", 'zstd -dc all.zst | rg -a --encoding none "$@"', "sh", *flags]
-        ours, theirs = timed([*logbale, "grep", "--no-filename", *flags], ripgrep)
-        yield (kind, RIPGREP, ours, theirs) if (kind, RIPGREP) in TARGETS else (kind, EXTRACT, ours, extract)
+    (race.scratch / "all").write_bytes(text)
+    run(["zstd", "-3", "--rm", "all"], race.scratch)
+    run([args.logbale, "--home", "home", "compress", logs], race.scratch, cores=2)
+    grep: Command = [args.logbale, "--home", "home", "grep", "--no-filename"]
+    rng, regex = random.Random(f"{args.seed} {logs.name}"), r"[g-k]{2}\d{2}\s"
+    for kind, pattern in [*strings(text, rng), (NO_LITERAL, regex)]:
+        flags = [*["-F"] * (kind != NO_LITERAL), *["-c"] * (kind in (COMMON_WORD, NO_LITERAL)), "-e", pattern]
+        yield kind, *race([*grep, *flags], ripgrep(*flags))
+    yield TWO_CORES, *(race.seconds([*grep, "-c", regex], cores)[0] for cores in (2, 1))
     if logs.parent.name == "json":
-        run([args.clp_s, "c", "--single-file-archive", "clp", logs], scratch)
-        for kind, query in field_values(text, rng):
-            clp: Command = [args.clp_s, "s", "clp", query]
-            try:
-                run(clp, scratch)
-            except RuntimeError as error:
-                print(f"the peer failed, so this query is left out: {error}", file=sys.stderr)
-            else:
-                yield kind, CLP, *timed([*logbale, "search", query], clp)
+        yield from measure_fields(logs, Fields(text), rng, race, args)
 
 
 def main() -> None:
-    args, times = arguments(__doc__), defaultdict(list)
+    args, times, shares = arguments(__doc__), defaultdict(list), []
     for logs in (logs for logs in args.sets if size(logs) >= LEAST_BYTES):
-        print(f"searching {logs.name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
-            for kind, peer, ours, theirs in measure_set(logs, Path(scratch), args):
-                times[kind, peer].append((ours, theirs))
+            for kind, ours, theirs in measure_set(logs, Race(Path(scratch), args.runs), args):
+                print(f"{logs.name}: {kind}: {ours * 1000:.0f} ms against {theirs * 1000:.0f}", file=sys.stderr)
+                times[kind].append((ours, theirs))
+            grep: Command = [args.logbale, "--home", "home", "grep", absent(random.Random(args.seed))]
+            shares.append(fetched_share(grep, Path(scratch)))
 
-    def row(kind: str, peer: str) -> list[str]:
-        ours, theirs = (mean(pair[side] for pair in times[kind, peer]) * 1000 for side in (0, 1))
-        figures = f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}", str(TARGETS[kind, peer])
-        return [kind, str(len(times[kind, peer])), peer, *figures]
+    def row(kind: str, peer: str, target: float) -> list[str]:
+        ours, theirs = (mean(pair[side] for pair in times[kind]) * 1000 for side in (0, 1))
+        return [kind, str(len(times[kind])), peer, f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}", f"{target:g}"]
 
     header = ["Query", "Queries", "Peer", "logbale, ms", "Peer, ms", "Times faster", "Target"]
-    table(header, (row(*key) for key in TARGETS if times[key]))
+    table(header, (row(kind, *goal) for kind, goal in TARGETS.items() if times[kind]))
+    print(f"\nAn absent id fetches {mean(shares):.2%} of the archives' bytes, and {max(shares):.2%} at most. Target: 1%.")
 
 
 if __name__ == "__main__":

@@ -9,13 +9,15 @@ use crate::support::quick_outages;
 use crate::support::servers::Server;
 
 /// The tests that every database must pass, by the starts of their names.
-const SUITE: [&str; 19] = [
+const SUITE: [&str; 21] = [
+    "answers::",
     "api::",
     "audit::",
     "backlog::",
     "databases::a_",
     "dispatch::",
     "drain::",
+    "export::an_",
     "faults::",
     "frozen::a_catalog",
     "handle::",

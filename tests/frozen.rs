@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use logbale_archive::Manifest;
-use logbale_catalog::JobStatus;
+use logbale_catalog::{Catalog, JobStatus};
 use logbale_examples::{Kind, log};
 use logbale_query::search::Search;
 use logbale_query::{Scope, Versions};
@@ -27,7 +27,7 @@ use crate::sources::add_source;
 use crate::support::cli::Cli;
 use crate::support::database::new_database;
 use crate::support::rig::{Rig, in_memory};
-use crate::support::{Backdoor, random_bytes, read_tree, until, write_file};
+use crate::support::{Backdoor, quick_outages, random_bytes, read_tree, until, write_file};
 
 /// One of each kind of effort.
 const LEVELS: [i64; 6] = [1, 2, 3, 9, 12, 19];
@@ -45,7 +45,7 @@ struct Expected {
     errors_in_first_minute: u64,
 }
 
-fn root() -> PathBuf {
+pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/frozen")
 }
 
@@ -174,7 +174,7 @@ async fn start_upgrade_and_kill_it(home: &Path, database: Option<String>) {
 }
 
 /// With the version's archives in its store, and its catalog or an empty one.
-async fn thaw(version: &Path, with_catalog: bool) -> Rig {
+pub async fn thaw(version: &Path, with_catalog: bool) -> Rig {
     let (scratch, database) = (tempfile::tempdir().unwrap(), new_database());
     if with_catalog {
         let catalog = zstd::decode_all(&fs::read(version.join("catalog.db.zst")).unwrap()[..]).unwrap();
@@ -235,6 +235,22 @@ async fn a_catalog_opens_whole_and_its_job_in_flight_is_recovered() {
         let settings = rig.stored("archives/level_3/logbale-settings").into_values().next().unwrap();
         assert_eq!(serde_json::from_slice::<serde_json::Value>(&settings).unwrap()["hold"], "a case");
     }
+}
+
+#[tokio::test]
+async fn a_new_sqlite_catalog_has_the_tables_of_a_migrated_one() {
+    let (scratch, mut schemas) = (tempfile::tempdir().unwrap(), Vec::new());
+    let catalog = zstd::decode_all(&fs::read(root().join("0.1.0/catalog.db.zst")).unwrap()[..]).unwrap();
+    write_file(&scratch.path().join("old.db"), catalog);
+    let layout = regex::Regex::new(r"--.*|\s").unwrap();
+    for path in ["old.db", "new.db"].map(|name| scratch.path().join(name)) {
+        Catalog::open_sqlite(&path, quick_outages()).await.unwrap().close().await;
+        let all = "SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL
+            UNION SELECT version || hex(checksum) FROM _sqlx_migrations UNION SELECT 'at ' || upgrade_step FROM counters";
+        let statements = Backdoor::open(None, &path).await.texts(all).await;
+        schemas.push(statements.iter().map(|sql| layout.replace_all(sql, "").into_owned()).collect::<BTreeSet<_>>());
+    }
+    assert_eq!(schemas[0].symmetric_difference(&schemas[1]).collect::<Vec<_>>(), [""; 0], "mend new_sqlite.sql");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as the test does")]
 
+mod answers;
 mod api;
 mod audit;
 mod backlog;
@@ -15,6 +16,7 @@ mod dispatch;
 mod drain;
 mod durability;
 mod events;
+mod export;
 mod faults;
 mod frozen;
 mod handle;
@@ -37,6 +39,7 @@ mod s3;
 mod search_commands;
 mod search_grep;
 mod search_kql;
+mod search_stores;
 mod service;
 mod settings;
 mod source_cleanup;

@@ -30,6 +30,12 @@ function progress(job) {
   );
 }
 
+/** @param {any} job */
+function subject(job) {
+  if (job.kind === "export") return `${count(job.records)} records of ${job.query} exported to ${job.destination}`;
+  return job.sources.join("\n") || "objects named by id";
+}
+
 /** @returns {import("./common.js").View} */
 export function jobs() {
   const status = select([["", "any"], ...STATUSES.map((name) => [name, name])]);
@@ -77,7 +83,7 @@ export function jobs() {
       ["Status", (job) => [element("span", { className: job.status }, job.status), progress(job)]],
       ["Created, UTC", (job) => time(job.created_at)],
       ["Dataset", (job) => job.dataset],
-      ["Sources", (job) => [job.sources.join("\n") || "objects named by id", ...reasons(job)], "text"],
+      ["Sources", (job) => [subject(job), ...reasons(job)], "text"],
       ["Archived", (job) => count(job.objects_archived), "number"],
       ["Failed", (job) => count(job.objects_failed), "number"],
       ["Logs", (job) => size(job.uncompressed_bytes), "number"],

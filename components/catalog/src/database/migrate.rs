@@ -37,25 +37,24 @@ pub async fn migrate(connection: &mut AnyConnection, dialect: Dialect) -> Result
     match dialect {
         Dialect::Sqlite => {
             connection.execute("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL").await?;
-            migrate_in_transaction(connection, "BEGIN IMMEDIATE", &migrator).await
+            let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+            let is_new =
+                number(&mut transaction, sql!("SELECT COUNT(*) FROM sqlite_schema"), dialect).await? == Some(0);
+            if is_new {
+                transaction.execute(include_str!("new_sqlite.sql")).await?;
+            }
+            migrator.run_direct(None, &mut *transaction, is_new).await?;
+            Ok(transaction.commit().await?)
         }
         // The migrator's own lock is a session's, which a connection pooler may leave held.
         Dialect::Postgres => {
             let begin = "BEGIN; SET LOCAL client_min_messages = error; SELECT pg_advisory_xact_lock(7419)";
-            migrate_in_transaction(connection, begin, migrator.set_locking(false)).await
+            let mut transaction = connection.begin_with(begin).await?;
+            migrator.set_locking(false).run_direct(None, &mut *transaction, false).await?;
+            Ok(transaction.commit().await?)
         }
         Dialect::MySql => migrate_by_statements(connection, migrator.set_locking(false)).await,
     }
-}
-
-async fn migrate_in_transaction(
-    connection: &mut AnyConnection,
-    begin: &'static str,
-    migrator: &Migrator,
-) -> Result<()> {
-    let mut transaction = connection.begin_with(begin).await?;
-    migrator.run_direct(None, &mut *transaction, false).await?;
-    Ok(transaction.commit().await?)
 }
 
 /// MySQL cannot roll back a change to a table, so a migration that was cut short is run again over what it left.
