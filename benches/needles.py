@@ -50,7 +50,7 @@ def distant(args: argparse.Namespace, scratch: Path) -> Rows:
         (scratch / f"logs/{index}").write_bytes(part + f"\nrequest {needle}\n".encode() * (index == ARCHIVES - 9))
     with minio_server(scratch / "minio") as port:
         near: Command = ["env", f"AWS_ENDPOINT_URL={delaying(port)}", args.logbale, "--home", "home"]
-        run([*near, "compress", "logs", "--to", "s3://bucket/a", "--target-archive-size", "1"], scratch, cores=2)
+        run([*near, "compress", "logs", "--to", "s3://bucket/a", "--target-archive-size", "1KiB"], scratch, cores=2)
         for name, flags in (("by the catalog", []), ("with --from", ["--from", "s3://bucket/a"])):
             seconds, found = Race(scratch, 3).seconds([*near, "grep", needle, *flags], cores=2)
             if found != 1:

@@ -74,15 +74,18 @@ impl<'a> Case<'a> {
         let (model, key) = (&records[rng.usize(..records.len())], KEYS[rng.usize(..5)]);
         let (took, user) = (model.at("took_ms").as_i64(), format!(r#""user":{}"#, model.at("user")));
         let (kind, shop) = (rng.u8(..6), |condition: String| format!("service: shop AND {condition}"));
-        let (query, holds): (_, Box<dyn Fn(&Record) -> bool>) = match kind {
-            0 => (user.clone(), Box::new(|record| record.text.contains(&user))),
-            1 => ("service: shop".to_owned(), Box::new(|_| true)),
-            2 => (
-                shop(format!("took_ms >= {}", took.unwrap())),
-                Box::new(|record| record.at("took_ms").as_i64() >= took),
-            ),
-            3 => (shop(format!("NOT {key}: {}", model.at(key))), Box::new(|record| record.at(key) != model.at(key))),
-            _ => (shop(format!("{key}: {}", model.at(key))), Box::new(|record| record.at(key) == model.at(key))),
+        let query = match kind {
+            0 => user.clone(),
+            1 => "service: shop".to_owned(),
+            2 => shop(format!("took_ms >= {}", took.unwrap())),
+            3 => shop(format!("NOT {key}: {}", model.at(key))),
+            _ => shop(format!("{key}: {}", model.at(key))),
+        };
+        let holds = |record: &Record| match kind {
+            0 => record.text.contains(&user),
+            1 => true,
+            2 => record.at("took_ms").as_i64() >= took,
+            _ => (record.at(key) == model.at(key)) != (kind == 3),
         };
         let mut bound = || (rng.u8(..4) == 0).then(|| records[rng.usize(..records.len())].time);
         let (since, until) = (bound(), bound());

@@ -188,7 +188,7 @@ fn rewrite_manifest(path: &std::path::Path, change: (&[u8], &[u8])) {
 
 #[test]
 fn j17_an_archive_from_a_newer_logbale_is_no_damage_and_nothing_is_forgotten_for_it() {
-    // The codec of the object table, what a block starts at, and a kind of store.
+    // A block's codec, what it starts at, and a kind of store. `rebuild` decodes no block.
     for change in [(&b"\xa5codec"[..], &b"\xa5codec\x63"[..]), (b"\xa6object", b"\xa6column"), (b"local", b"novel")] {
         let cli = Cli::new();
         cli.write_old("logs/x", "line\n");
@@ -196,6 +196,8 @@ fn j17_an_archive_from_a_newer_logbale_is_no_damage_and_nothing_is_forgotten_for
         rewrite_manifest(&cli.path("out/default").join(&cli.names("out/default")[0]), change);
         for (command, code) in
             [("verify --forget-lost", 1), ("grep line", 2), ("rebuild out", 1), ("compress logs --delete-sources", 1)]
+                .into_iter()
+                .filter(|(command, _)| !command.starts_with("rebuild") || !change.0.ends_with(b"codec"))
         {
             let ran = cli.run(command).exited(code).said("was written by a newer logbale");
             assert!(["damaged", "backup", "forgotten"].iter().all(|word| !ran.stderr.contains(word)), "{ran:?}");

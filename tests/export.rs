@@ -21,7 +21,7 @@ fn parquet_has_types_and_a_key_of_mixed_types_loses_none() {
     let cli = Cli::new();
     let records = [
         r#"{"ts":"2026-01-02T03:04:05Z","n":1,"x":1,"ok":true,"mixed":7,"a":{"b":"c"},"N":9007199254740993}"#,
-        r#"{"ts":"2026-01-02T03:04:06Z","n":2,"x":0.5,"mixed":"seven","a":{"b":[1,2]},"N":0.5}"#,
+        r#"{"ts":"2026-01-02T03:04:06Z","n":2,"x":0.5,"mixed":"seven","a":{"b":[1,2]},"N":0.5,"t":1700000000.123456789}"#,
     ];
     cli.write("logs/a", records.join("\n"));
     cli.ok("compress logs");
@@ -32,13 +32,15 @@ fn parquet_has_types_and_a_key_of_mixed_types_loses_none() {
         cells.map(|(name, value)| format!("{name}={value:?}")).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(
-        file.into_iter().map(|row| cells(row.unwrap())).collect::<Vec<_>>(),
+        file.get_row_iter(None).unwrap().map(|row| cells(row.unwrap())).collect::<Vec<_>>(),
         [
-            r#"_time=TimestampMicros(1767323045000000) n=Long(1) x=Double(1.0) ok=Bool(true) mixed=Str("7") a_b=Str("c") N_2=Str("9007199254740993")"#,
-            r#"_time=TimestampMicros(1767323046000000) n=Long(2) x=Double(0.5) ok=Null mixed=Str("seven") a_b=Str("[1,2]") N_2=Str("0.5")"#,
+            r#"_time=TimestampMicros(1767323045000000) n=Long(1) x=Double(1.0) ok=Bool(true) mixed=Str("7") a_b=Str("c") N_2=Str("9007199254740993") t=Null"#,
+            r#"_time=TimestampMicros(1767323046000000) n=Long(2) x=Double(0.5) ok=Null mixed=Str("seven") a_b=Str("[1,2]") N_2=Str("0.5") t=Str("1700000000.123456789")"#,
         ]
     );
-    cli.run("export * --to table --format csv").exited(2).said("the files of another export");
+    cli.run("export * --to table --format csv").exited(2).said("the files of an earlier export");
+    cli.ok("export n>9 --to queued --detach");
+    cli.run("export n>8 --to queued --detach").exited(2).said("job 3 is exporting to");
     cli.ok("export n>1 --to sheet --format csv --fields n,a.b --since 2026-01-02");
     assert_eq!(cli.tree("sheet").into_values().collect::<Vec<_>>(), [b"n,a.b\n2,\"[1,2]\"\n"]);
 }
@@ -46,8 +48,8 @@ fn parquet_has_types_and_a_key_of_mixed_types_loses_none() {
 /// With so many archives that an export has two steps.
 fn archived() -> (S3Server, Cli) {
     let (server, cli) = start();
-    (0..260).for_each(|index| server.bucket.put(&format!("in/{index}"), log(Kind::Json, index, 300)));
-    cli.ok("compress s3://logs/in --to s3://logs/out --target-archive-size 1");
+    (0..260).for_each(|index| server.bucket.put(&format!("in/{index}"), log(Kind::Json, index, 1100)));
+    cli.ok("compress s3://logs/in --to s3://logs/out --target-archive-size 1KiB");
     (server, cli)
 }
 

@@ -63,7 +63,10 @@ async fn read_back(rig: &Rig) -> BTreeMap<String, Expected> {
             let content = query.content(&object).try_collect::<Vec<_>>().await.unwrap().concat();
             objects.insert(object.object.meta.key.to_string(), blake3::hash(&content).to_string());
         }
-        let window = query.window(&dataset, Some("2026-01-01T00:00Z"), Some("2026-01-01T00:01Z")).await.unwrap();
+        let window = query
+            .window(&dataset, ["2026-01-01T00:00Z", "2026-01-01T00:01Z"].map(Some), jiff::Timestamp::now())
+            .await
+            .unwrap();
         let (scope, search) =
             (Scope { versions: Versions::All, ..scope }, Search::new(crate::support::rig::kql("level: ERROR"), window));
         let mut results = query.search(&scope, search).await.unwrap();

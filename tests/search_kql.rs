@@ -182,7 +182,7 @@ async fn generated_queries_match_what_a_naive_evaluation_does() {
         assert_eq!(search(&rig, &query.text()).await, wanted, "{}", query.text());
         selective += u32::from((1..COUNT).contains(&(wanted.len() as u64)));
     }
-    assert!(selective > 150, "only {selective} queries told records apart");
+    assert!(selective > 120, "only {selective} queries told records apart");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,7 +13,7 @@ use crate::s3::start;
 use crate::support::cli::{Cli, Ran};
 use crate::support::rig::{Rig, kql, lines_with};
 use crate::support::s3_server::{Fault, S3Server};
-use crate::support::service::Service;
+use crate::support::service::{Service, answer, assert_says};
 
 /// Records with an id each, of several kinds, and the ids.
 fn with_ids(rng: &mut Rng, count: usize) -> (String, Vec<String>) {
@@ -31,7 +31,7 @@ fn with_ids(rng: &mut Rng, count: usize) -> (String, Vec<String>) {
 #[tokio::test]
 async fn the_index_hides_no_id_or_part_of_one_however_it_is_stored() {
     let (mut rig, mut rng, mut all) = (Rig::new().await, Rng::with_seed(1), Vec::new());
-    rig.output.target_archive_size = 1;
+    rig.output.target_archive_size = 1024;
     for way in 0..8 {
         let (text, ids) = with_ids(&mut rng, 100);
         let escaped = || text.replace('a', r"\u0061").replace(r#""id":""#, r#""id":"\n"#).into_bytes();
@@ -93,7 +93,7 @@ fn archived() -> (S3Server, Cli) {
 fn an_absent_id_and_the_newest_records_fetch_little() {
     let (server, cli) = archived();
     server.take_requests();
-    let ran = cli.ok("search * --sort newest --limit 100 --explain").said("4 in the dataset, 3 skipped, 1 opened");
+    let ran = cli.ok("search * --sort newest --limit 100 --explain").said("0 read in part, 1 read whole");
     assert!(ran.stdout.lines().all(|line| line.contains("2026-01-04")) && ran.stdout.lines().count() == 100);
     ran.said(&format!("requests: {}\n", server.take_requests().len()));
 
@@ -129,7 +129,7 @@ fn a_bucket_is_searched_with_no_catalog_and_only_read() {
 #[tokio::test]
 async fn a_store_that_is_slow_fails_or_cuts_its_replies_gives_an_error() {
     let (server, cli) = archived();
-    cli.write("home/logbale.toml", "store_timeout = '200ms'\n[serve]\nallow = ['s3://logs']");
+    cli.write("home/logbale.toml", "store_timeout = '200ms'\ngive_up_after = '1500ms'\n[serve]\nallow = ['s3://logs']");
     let (service, archive) = (Service::start(&cli, "").await, server.bucket.keys("out/default/")[2].clone());
     let whole = cli.ok("grep ERROR").stdout;
     server.inject("GET", &archive, Fault::EndShort, 1);
@@ -152,8 +152,10 @@ async fn a_store_that_is_slow_fails_or_cuts_its_replies_gives_an_error() {
         };
         let (reply, csv) = tokio::join!(service.text("datasets/default/search?q=*&count=true"), csv);
         let end: Value = serde_json::from_str(reply.lines().last().unwrap()).unwrap();
-        assert!(end["errors"][0].as_str().unwrap().contains(&archive) && csv.is_err(), "{fault:?}: {end}");
-        running.into_iter().for_each(|running| drop(running.wait().exited(2).said(&archive).said("incomplete")));
+        let is_final = matches!(fault, Fault::Refuse(403, _));
+        let cause = if is_final { &archive } else { "gave up" };
+        assert!(end["errors"][0].as_str().unwrap().contains(cause) && csv.is_err(), "{fault:?}: {end}");
+        running.into_iter().for_each(|running| drop(running.wait().exited(2).said(cause)));
     }
 }
 
@@ -181,11 +183,37 @@ async fn the_api_pages_with_a_cursor_and_counts() {
     }
 }
 
+#[tokio::test]
+async fn a_cursor_loses_nothing_as_time_passes_and_logs_grow_and_suits_no_other_search() {
+    let (cli, start) = (Cli::new(), jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1));
+    let record = |n: i64| format!("{{\"ts\":\"{}\",\"n\":{n}}}\n", start + jiff::SignedDuration::from_millis(10 * n));
+    let records = |numbers: std::ops::Range<i64>| numbers.map(record).collect::<String>();
+    cli.write("logs/a", records(0..9000));
+    cli.write("logs/b", records(9000..18_000));
+    cli.ok("compress logs");
+    let service = Service::start(&cli, "").await;
+    let search = "datasets/default/search?q=ts>now-1h&since=1h";
+    let page = async |more: &str| {
+        let reply = service.text(&format!("{search}&fields=n&{more}")).await;
+        let mut lines: Vec<Value> = reply.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let next = lines.pop().unwrap()["next"].as_str().map(|next| format!("cursor={next}"));
+        (lines.iter().map(|line| line["fields"]["n"].as_i64().unwrap()).collect::<Vec<_>>(), next)
+    };
+    let (first, cursor) = page("limit=5").await;
+    let (cursor, grown) = (cursor.unwrap(), first[0] / 9000);
+    cli.write(["logs/a", "logs/b"][grown as usize], records(9000 * grown..9000 * (grown + 1)) + &record(18_000));
+    cli.ok("compress logs");
+    let rest: std::collections::BTreeSet<_> = page(&cursor).await.0.into_iter().collect();
+    assert!((first[4] + 1..=18_000).all(|n| rest.contains(&n)));
+    assert_says(&answer(service.request(Method::GET, &format!("{search}&sort=oldest&{cursor}")), 400).await, "cursor");
+}
+
 #[test]
-fn no_csv_cell_is_a_formula() {
+fn no_csv_cell_is_a_formula_and_no_name_of_a_count_comes_twice() {
     let cli = Cli::new();
     cli.write("logs/a", r#"{"a":"=1+1","b":-5,"c":" @x","d":"x;=y","e":"say \"hi\"\n"}"#);
     cli.ok("compress logs");
     let printed = cli.ok("search * --fields a,b,c,d,e,f --format csv").stdout;
     assert_eq!(printed, "a,b,c,d,e,f\n'=1+1,-5,' @x,\"x;=y\",\"say \"\"hi\"\"\n\",\n");
+    assert_eq!(cli.ok("search * --count-by b,count --json").stdout, "{\"count\":1,\"b\":\"-5\",\"count_2\":null}\n");
 }

@@ -67,10 +67,11 @@ impl<'a> Gatherer<'a> {
                 std::array::from_fn(|index| u128::from(next[index]) << 64 | u128::from(here[index]));
             let long = [1, 2, 4].iter().fold(signs, |bits, shift| bits & bits >> shift) as u64;
             for place in places(long & !(here[0] << 1 | before)) {
-                let (start, len) = (at + place, (signs >> place).trailing_ones() as usize);
-                let more =
-                    text[start + len..].iter().take_while(|byte| place + len == 128 && byte.is_ascii_alphanumeric());
-                self.add_run(text, start, len + more.count());
+                let (start, mut len) = (at + place, ((signs >> place) as u64).trailing_ones() as usize);
+                if len == 64 {
+                    len += text[start + len..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+                }
+                self.add_run(text, start, len);
             }
             before = here[0] >> 63;
             let dotted = digits & points >> 1 & digits >> 2;
@@ -158,11 +159,13 @@ impl<'a> Gatherer<'a> {
         let mut terms: Vec<_> =
             self.runs.iter().filter(is_listed).map(|&(_, term, ..)| term).chain(self.patterns).collect();
         for kind in Kind::ALL {
-            let reaches = self.runs.iter().map(|&(run, _, host, _)| (kind.reach(run, host), run));
             let (mut long, mut short) = (Vec::new(), 0);
-            reaches.for_each(
-                |(reach, run)| if reach >= WINDOW { long.push((reach, run)) } else { short = reach.max(short) },
-            );
+            for &(run, _, host, _) in &self.runs {
+                match if run.len() > short { kind.reach(run, host) } else { 0 } {
+                    reach @ WINDOW.. => long.push((reach, run)),
+                    reach => short = reach.max(short),
+                }
+            }
             long.sort_unstable_by_key(|&(reach, _)| std::cmp::Reverse(reach));
             coverage.reach[kind as usize] = long.first().map_or(short, |&(reach, _)| reach) as u32;
             coverage.unsampled[kind as usize] = short as u32;

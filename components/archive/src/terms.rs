@@ -69,13 +69,19 @@ impl Kind {
 /// It ignores letter case.
 #[inline]
 pub fn hash(text: &[u8]) -> Term {
-    let mix = |hash: u64, word: [u8; 8]| {
-        let product = (hash ^ (u64::from_le_bytes(word) | 0x2020_2020_2020_2020)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mix = |hash: u64, word: u64| {
+        let product = (hash ^ (word | 0x2020_2020_2020_2020)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         product ^ product >> 29
     };
     let (words, rest) = text.as_chunks();
-    let last = std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
-    (mix(words.iter().copied().fold(text.len() as u64, mix), last).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as Term
+    // A word that is put together in memory, byte by byte, is slow to read back.
+    let last = match text.last_chunk() {
+        Some(&end) => u64::from_le_bytes(end).unbounded_shr(64 - 8 * rest.len() as u32),
+        None => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    (mix(words.iter().copied().map(u64::from_le_bytes).fold(text.len() as u64, mix), last)
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        >> 32) as Term
 }
 
 /// The hash of each eight bytes of `run`.
@@ -85,8 +91,10 @@ pub fn grams(run: &[u8]) -> impl Iterator<Item = Term> {
 
 #[inline]
 pub fn uuid_middle(text: &[u8]) -> Option<&[u8]> {
-    let fits = |(at, byte): (usize, &u8)| if at % 5 == 0 { *byte == b'-' } else { byte.is_ascii_hexdigit() };
-    text.get(..UUID_MIDDLE).filter(|middle| middle.iter().enumerate().all(fits))
+    // It has no branch for each byte, so that all are looked at together.
+    let is_hex = |byte: u8| (byte.wrapping_sub(b'0') < 10) | ((byte | 0x20).wrapping_sub(b'a') < 6);
+    let fits = |all: bool, (at, &byte): (usize, &u8)| all & if at % 5 == 0 { byte == b'-' } else { is_hex(byte) };
+    Some(text.first_chunk::<UUID_MIDDLE>().filter(|middle| middle.iter().enumerate().fold(true, fits))?)
 }
 
 /// If `text` opens with a digit and then three times a point and one to three digits: that much, and how many the last digits are.

@@ -13,6 +13,8 @@ const SMALL: usize = 64 << 10;
 const REPETITIVE: usize = 200;
 /// The zstd level at which such a block is searched for long matches.
 const LONG_MATCH_LEVEL: i32 = 9;
+/// Lines that each have their own time repeat for less than this.
+const LONG_MATCH: usize = 512;
 
 /// Why stored bytes give no block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ pub fn encode(plain: &[u8], cuts: &[Cut], level: u8, near_copies: bool) -> (u8, 
     if is_repetitive && near_copies && !effort.mixes {
         candidates.extend(encoded(MIXED_COLUMNS, plain, cuts, &Effort::of(10)));
     }
-    let tries_zstd = is_repetitive || plain.len() < SMALL;
+    let tries_zstd = plain.len() < SMALL || (is_repetitive && has_long_matches(plain));
     let zstd_level = if is_repetitive { effort.zstd_level.max(LONG_MATCH_LEVEL) } else { effort.zstd_level };
     let general = || encoded(ZSTD, plain, cuts, &Effort { zstd_level, ..Effort::of(level) });
     candidates.extend(tries_zstd.then(general).flatten());
@@ -58,6 +60,12 @@ pub fn decode(codec: u8, stored: &[u8], len: usize, wanted: Wanted<'_>) -> Resul
     };
     formats::decode(codec, stored, len, wanted, &mut keep).ok_or(Undecodable::Malformed)?;
     Ok(plain)
+}
+
+/// Whether some of a few stretches of `plain` are copies of earlier ones.
+fn has_long_matches(plain: &[u8]) -> bool {
+    let is_copy = |at: usize| memchr::memmem::find(&plain[..at], &plain[at..at + LONG_MATCH]).is_some();
+    [3, 5, 6, 7].into_iter().any(|eighths| is_copy(plain.len() / 8 * eighths))
 }
 
 /// `plain` in `codec`, if that is smaller. A fault in one codec must cost some size and not the job, so a panic is caught.

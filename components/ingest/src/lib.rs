@@ -31,7 +31,7 @@ pub enum Error {
     NotAFile { location: Location, what: &'static str },
     #[error("cannot list {location}: {error}")]
     List { location: Location, error: logbale_store::Error },
-    #[error("cannot put archives in {location}: {reason}")]
+    #[error("cannot write to {location}: {reason}")]
     Destination { location: Location, reason: String },
     /// A job config, or the objects that a request names.
     #[error("{0}")]

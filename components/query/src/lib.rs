@@ -74,6 +74,8 @@ pub enum Error {
     TooMany(String),
     #[error("cannot sort the results in a temporary file: {0}")]
     Spill(Arc<std::io::Error>),
+    #[error("gave up on a store or the catalog, which has not answered for {0:?}")]
+    Silent(std::time::Duration),
     #[error("cannot export: {0}")]
     Export(String),
     #[error("cannot write the results: {0}")]

@@ -76,6 +76,12 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// As [`wait`](Self::wait), but it keeps the core if `work` `is_quick`. Then `work` must need no core itself.
+    /// Work that runs in turn can use the same memory, where work that is interleaved needs fresh pages.
+    pub fn wait_unless<T>(&self, is_quick: bool, work: impl Future<Output = T>) -> T {
+        if is_quick { tokio::runtime::Handle::current().block_on(work) } else { self.wait(work) }
+    }
+
     /// Lets others have the core until `work` is done. Any timer or request of its own must be [`spawned`].
     pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);

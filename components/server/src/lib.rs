@@ -48,6 +48,8 @@ pub struct Server {
     pub allowed: Allowed,
     /// A permit for each search or download that may run at once.
     pub readers: Arc<Semaphore>,
+    /// How long a search waits for a store that does not answer.
+    pub give_up_after: std::time::Duration,
     pub shutdown: CancellationToken,
 }
 

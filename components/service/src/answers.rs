@@ -142,7 +142,8 @@ impl Table {
             Question { count_distinct: Some(_), .. } => &["distinct"],
             _ => &["count"],
         };
-        [own(measures), own(self.question.count_by_time.map(|_| "time").as_slice()), self.keys.clone()].concat()
+        let time = own(self.question.count_by_time.map(|_| "time").as_slice());
+        format::distinct_names([own(measures), time, self.keys.clone()].concat())
     }
 
     fn write_cells(&mut self, out: &mut Vec<u8>, cells: Vec<Cow<'_, [u8]>>) {

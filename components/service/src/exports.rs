@@ -1,12 +1,12 @@
 //! Makes the job that exports what a query matches.
 
-use futures::TryStreamExt;
-use logbale_catalog::{Catalog, NewJob};
+use jiff::Timestamp;
+use logbale_catalog::{Catalog, Job, NewJob};
 use logbale_ingest::probe_destination;
-use logbale_query::export::{FILE_PREFIX, search_of};
+use logbale_query::export::search_of;
 use logbale_query::search::{Pick, Window};
 use logbale_query::{Query, Scope, Versions};
-use logbale_store::{ErrorKind, Listed};
+
 use logbale_task_io::{
     ArchiveWork, DatasetName, ExportConfig, Findings, InputConfig, JobConfig, JobId, Location, OutputConfig, Step,
 };
@@ -19,7 +19,7 @@ const STEP_ARCHIVES: usize = 256;
 
 /// Checks the query and the fields, and asks no store.
 pub fn config(query: &Query, dataset: &DatasetName, export: ExportConfig, to: Location) -> Result<JobConfig> {
-    search_of(&export, Window::ALWAYS).map_err(|error| Error::Invalid(error.to_string()))?;
+    search_of(&export, Window::ALWAYS, Timestamp::now()).map_err(|error| Error::Invalid(error.to_string()))?;
     let (work, host) = (ArchiveWork::Export(export), query.stores.host_of(std::slice::from_ref(&to)));
     Ok(JobConfig {
         input: InputConfig::Archives { work, host },
@@ -40,8 +40,9 @@ pub async fn new_job(query: &Query, config: JobConfig) -> Result<NewJob> {
         return Err(Error::Invalid("the job is no export".to_owned()));
     };
     let scope = Scope { dataset, source: export.prefix.clone(), versions: Versions::All };
-    let window = query.window(&scope.dataset, export.since.as_deref(), export.until.as_deref()).await?;
-    require_unused(query, &config.output.destination).await?;
+    let (name, now) = (uuid::Uuid::new_v4().simple().to_string()[..12].to_owned(), Timestamp::now());
+    let window = query.window(&scope.dataset, [export.since.as_deref(), export.until.as_deref()], now).await?;
+    require_unused(query, &config.output.destination, &name).await?;
     let mut steps = Vec::<Step>::new();
     for Pick { archive, ordinals } in query.picks(&scope, &window, &query.catalog.rules(&scope.dataset).await?).await? {
         let has_room = |step: &mut Step| {
@@ -52,33 +53,25 @@ pub async fn new_job(query: &Query, config: JobConfig) -> Result<NewJob> {
         step.content_bytes += archive.content_size;
         steps.push(step);
     }
-    let name = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
+
     let window = [window.since, window.until].map(|bound| bound.map(|time| time.as_microsecond()));
-    Ok(NewJob { steps: Some((Findings { name, window, ..Findings::default() }, steps)), ..NewJob::new(config) })
+    Ok(NewJob {
+        steps: Some((Findings { name, now: now.as_microsecond(), window, ..Findings::default() }, steps)),
+        ..NewJob::new(config)
+    })
 }
 
-/// Whoever reads a directory with two exports in it sees their records twice.
-async fn require_unused(query: &Query, to: &Location) -> Result<()> {
+async fn require_unused(query: &Query, to: &Location, name: &str) -> Result<()> {
     probe_destination(&query.stores, to).await?;
-    let is_exported = |listed: &Listed| {
-        let Listed::Object(file) = listed else { return false };
-        [".parquet", ".jsonl", ".csv"].iter().any(|extension| file.key.ends_with(extension.as_bytes()))
-    };
-    let look = async {
-        let store = query.stores.open(&to.store).await?;
-        store
-            .list_prefix(&to.key.join(FILE_PREFIX), None)
-            .try_any(|page| std::future::ready(page.iter().any(is_exported)))
-            .await
-    };
-    match look.await {
-        Ok(true) => {
-            Err(Error::Invalid(format!("{to} has the files of another export; remove them, or give another location")))
-        }
-        // A policy may allow writing where it denies listing.
-        Err(error) if error.kind != ErrorKind::Denied => {
-            Err(logbale_query::Error::List { location: to.clone(), error }.into())
-        }
-        _ => Ok(()),
+    let is_rival = |job: &&Job| job.config.work().is_some() && job.config.output.destination == *to;
+    if let Some(rival) = query.catalog.unfinished_jobs().await?.iter().find(is_rival) {
+        return Err(Error::Invalid(format!(
+            "job {} is exporting to {to}; cancel it, or give another location",
+            rival.id
+        )));
     }
+    query.require_no_other_export(to, name).await.map_err(|error| match error {
+        logbale_query::Error::Export(cause) => Error::Invalid(cause),
+        other => other.into(),
+    })
 }

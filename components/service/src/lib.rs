@@ -3,6 +3,7 @@
 //! The command line and the HTTP API both call this crate. It knows nothing of terminals or of HTTP.
 
 pub mod answers;
+pub mod bookmark;
 pub mod datasets;
 pub mod exports;
 pub mod jobs;

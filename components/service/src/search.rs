@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use logbale_catalog::Catalog;
 use logbale_query::search::{
     Counting, Cursor, FieldPath, Fields, Group, Histogram, Listing, Matcher, Order, Results, Row, Search, Searched,
@@ -15,17 +15,22 @@ use logbale_store::Stores;
 use logbale_task_io::{DatasetName, Location};
 
 use crate::answers::{Format, Table};
+use crate::bookmark::Bookmark;
 use crate::{Error, Result};
 
 /// What a user asks of the lines or records that match.
 #[derive(Clone, Default)]
 pub struct Question {
+    /// The moment that spans such as `2h` count back from.
+    pub now: Timestamp,
     pub since: Option<String>,
     pub until: Option<String>,
     pub sort: Option<Order>,
     /// Of results, or else of groups.
     pub limit: Option<u64>,
-    pub cursor: Option<Cursor>,
+    pub cursor: Option<Bookmark>,
+    /// Some text that differs for any other query, so that a cursor is taken only by the search that gave it.
+    pub identity: String,
     /// Whether to look for a result past the limit, so as to know if there are more.
     pub pages: bool,
     pub has_times: bool,
@@ -69,7 +74,7 @@ pub struct Outcome {
     pub groups: Vec<Group>,
     pub histogram: Histogram,
     /// Where the next page starts, if there is one.
-    pub next: Option<Cursor>,
+    pub next: Option<Bookmark>,
     pub has_more: bool,
     /// How many matches have no known time, in a search that needs it.
     pub of_unknown_time: u64,
@@ -119,7 +124,7 @@ impl Question {
             }
             () if distinct.is_some() && stats.is_some() => "ask for distinct values or for statistics, not both",
             () if self.counts() && (self.sort.is_some() || self.cursor.is_some() || !fields.is_empty()) => {
-                "counts have no order of time, cursor or fields"
+                "counts cannot be sorted by time, paged or given fields; leave those options out"
             }
             () => "",
         };
@@ -132,7 +137,7 @@ impl Question {
         let listing = Listing {
             order: self.sort,
             limit: self.limit.map(|limit| limit.saturating_add(self.pages.into())),
-            after: self.cursor,
+            after: self.cursor.map(|bookmark| bookmark.cursor),
             has_times: self.has_times
                 || (fields.is_empty() && self.format.is_some_and(|format| !has_all || format != Format::Jsonl)),
             fields: if fields.is_empty() { has_all.then_some(Fields::All) } else { Some(Fields::Named(fields)) },
@@ -181,9 +186,16 @@ impl Source {
         !self.errors.is_empty()
     }
 
-    /// The window of `question`, in the dataset's zone.
-    pub async fn window(&self, dataset: &DatasetName, question: &Question) -> Result<Window> {
-        Ok(self.query.window(dataset, question.since.as_deref(), question.until.as_deref()).await?)
+    /// The window of `question`, in the dataset's zone. It fails if the question's cursor is not this search's.
+    pub async fn window(&self, scope: &Scope, question: &Question) -> Result<Window> {
+        let bounds = [question.since.as_deref(), question.until.as_deref()];
+        let window = self.query.window(&scope.dataset, bounds, question.now).await?;
+        match question.cursor {
+            Some(given) if given != Bookmark::new(given.cursor, &self.query, (scope, &window), question).await? => Err(
+                invalid("the cursor is another search's, or the dataset has changed under it; start again without it"),
+            ),
+            _ => Ok(window),
+        }
     }
 
     pub async fn search(self, scope: Scope, matcher: Matcher, window: Window, question: Question) -> Result<Running> {
@@ -191,7 +203,17 @@ impl Source {
         let (listing, counting, table) = question.parts(&matcher)?;
         let results = query.search(&scope, Search { matcher, window: window.clone(), listing, counting }).await?;
         let (room, outcome) = (question.limit.unwrap_or(u64::MAX), Outcome { errors, warnings, ..Outcome::default() });
-        Ok(Running { query, scope, window, results, room, last: question.cursor, question, outcome, table })
+        Ok(Running {
+            query,
+            scope,
+            window,
+            results,
+            room,
+            last: question.cursor.map(|bookmark| bookmark.cursor),
+            question,
+            outcome,
+            table,
+        })
     }
 }
 
@@ -244,8 +266,10 @@ impl Running {
         let is_empty =
             |group: &Group| group.distinct == Some(0) || group.stats.as_ref().is_some_and(|stats| stats.count == 0);
         let lacking = match (&question.count_by, &question.count_distinct, &question.stats) {
-            (Some(keys), ..) if groups.is_empty() => Some(format!("the key {keys}")),
-            (_, Some(key), _) if groups.iter().all(is_empty) => Some(format!("the key {key}")),
+            (Some(keys), ..) if groups.is_empty() => Some(format!("a value under the key {keys} that is no object")),
+            (_, Some(key), _) if groups.iter().all(is_empty) => {
+                Some(format!("a value under the key {key} that is no object"))
+            }
             (.., Some(key)) if groups.iter().all(is_empty) => Some(format!("a number under the key {key}")),
             _ => None,
         };
@@ -253,14 +277,18 @@ impl Running {
         outcome.hints.extend(
             lacking.map(|what| format!("no record that matched has {what}; `logbale datasets show` lists the keys")),
         );
+        let has_more_groups = question.limit.is_some_and(|limit| groups.len() as u64 > limit);
         groups.truncate(question.limit.unwrap_or(u64::MAX) as usize);
         // The result that showed that there are more is not one of the page's.
         let is_page = outcome.has_more && !question.histogram;
+        if let Some(last) = self.last.filter(|_| outcome.has_more) {
+            outcome.next = Some(Bookmark::new(last, &self.query, (&self.scope, &self.window), &question).await?);
+        }
         Ok((
             Outcome {
                 matches: matches - u64::from(is_page),
                 of_unknown_time: if is_page { outcome.of_unknown_time } else { unknown_times.count },
-                next: self.last.filter(|_| outcome.has_more),
+                has_more: outcome.has_more || has_more_groups,
                 has_unread_text: flaws.not_in_full > 0,
                 groups,
                 histogram,

@@ -76,7 +76,8 @@ pub struct Step {
 pub struct Findings {
     /// The name of its files is this and a step's number, so a step that is repeated writes the same file.
     pub name: String,
-    /// The window as it was when the job was made, in microseconds since 1970.
+    /// When the job was made, and its window then, in microseconds since 1970.
+    pub now: i64,
     pub window: [Option<i64>; 2],
     /// Each key with a bit for each type that it has held, in order of first sight.
     pub columns: Vec<(String, u8)>,
@@ -84,6 +85,8 @@ pub struct Findings {
     pub has_others: bool,
     /// How many objects could not be read as text or not in full, and what was wrong with the first.
     pub flaws: (u64, Option<String>),
+    /// How many archives were deleted before they were read.
+    pub deleted: u64,
 }
 
 impl Findings {
@@ -99,6 +102,7 @@ impl Findings {
         }
         self.has_others |= found.has_others || self.columns.len() > Self::MAX_COLUMNS;
         self.columns.truncate(Self::MAX_COLUMNS);
+        self.deleted += found.deleted;
         self.flaws = (self.flaws.0 + found.flaws.0, self.flaws.1.take().or_else(|| found.flaws.1.clone()));
     }
 }

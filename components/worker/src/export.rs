@@ -28,7 +28,7 @@ impl Worker {
             return Ok(());
         };
         let query = Query::new(self.catalog.clone(), self.stores.clone(), self.cores.clone());
-        let results = query.export_step(&job.config.dataset.parse()?, config, &findings, step).await?;
+        let (results, deleted) = query.export_step(&job.config.dataset.parse()?, config, &findings, step).await?;
         let result = if task.round + 1 < work.rounds() {
             control
                 .interrupt
@@ -36,6 +36,7 @@ impl Worker {
                 .await
                 .ok_or(Error::Interrupted)??
         } else {
+            query.require_no_other_export(&job.config.output.destination, &findings.name).await?;
             let extension: &str = config.format.into();
             let file = job
                 .config
@@ -50,7 +51,9 @@ impl Worker {
             if written.is_err() {
                 let _ = tokio::time::timeout(TIDY_LIMIT, store.abort_uploads(&file.key)).await;
             }
-            written?
+            let mut result = written?;
+            result.found.deleted = deleted;
+            result
         };
         Ok(self.catalog.commit_step_if_open(task, &result).await?)
     }

@@ -126,14 +126,10 @@ impl Tx {
         } else {
             None
         };
-        Ok(findings.and_then(|Findings { flaws: (count, first), .. }| {
-            first.map(|first| {
-                if count == 1 {
-                    first
-                } else {
-                    format!("{first}; so it is with {} more, which a search names", count - 1)
-                }
-            })
-        }))
+        let Findings { flaws: (count, first), deleted, .. } = findings.unwrap_or_default();
+        let more = (count > 1).then(|| format!("so it is with {} more, which a search names", count - 1));
+        let deleted =
+            (deleted > 0).then(|| format!("{deleted} of its archives were deleted before they could be read"));
+        Ok([first, more, deleted].into_iter().flatten().reduce(|all, next| format!("{all}; {next}")))
     }
 }

@@ -65,6 +65,7 @@ pub fn print_summary(app: &App, job: &Job, format: Format) -> Result<ExitCode> {
     }
     let printed = match format.json {
         true => write_json(&mut out, &view),
+        false if job.totals.files == 0 => writeln!(out, "job {id} {}: {}", job.status, written(job)),
         false => writeln!(out, "job {id} {}: {}\n  the files are in {}", job.status, written(job), view.destination),
     };
     if job.status == JobStatus::Succeeded {

@@ -125,9 +125,13 @@ pub async fn run(app: &App, args: args::Grep) -> Result<ExitCode> {
         () => printer.print(&mut out, line),
     };
     let question = match question(&args.asking) {
-        question if quiet => {
-            Question { since: question.since, until: question.until, limit: Some(1), ..Question::default() }
-        }
+        question if quiet => Question {
+            now: question.now,
+            since: question.since,
+            until: question.until,
+            limit: Some(1),
+            ..Question::default()
+        },
         question => Question { count: args.count, ..question },
     };
     let outcome = answer(app, &args.asking, Matcher::Lines(pattern.into()), question, print).await?;

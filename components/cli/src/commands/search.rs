@@ -24,6 +24,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn question(asking: &Asking) -> Question {
     Question {
+        now: jiff::Timestamp::now(),
         since: asking.range.since.clone(),
         until: asking.range.until.clone(),
         sort: asking.sort,
@@ -97,7 +98,7 @@ pub async fn answer(
         }
         _ => {}
     }
-    let (usage, window, mut out) = (source.usage.clone(), source.window(&scope.dataset, &question).await?, stdout());
+    let (usage, window, mut out) = (source.usage.clone(), source.window(&scope, &question).await?, stdout());
     let progress = spawned(show_progress(usage.clone()));
     let (mut running, mut cells) = (source.search(scope, matcher, window, question).await?, Vec::new());
     while let Some(rows) = running.next().await? {

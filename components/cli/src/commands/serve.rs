@@ -88,6 +88,7 @@ pub async fn run(app: &App, args: Serve) -> Result<ExitCode> {
         output,
         tokens: Tokens::load(&app.settings.home).map_err(usage)?,
         allowed,
+        give_up_after: app.settings.give_up_after,
         readers: Arc::new(Semaphore::new(file.max_searches())),
         shutdown: shutdown.clone(),
     };

@@ -64,6 +64,7 @@ impl<'a> Columns<'a> {
         self.templates.rows.len() as u32
     }
 
+    #[inline]
     pub fn statistics(&self, column: ColumnId) -> &Statistics {
         &self.entries[column as usize].statistics
     }
@@ -79,10 +80,18 @@ impl<'a> Columns<'a> {
             .chain(parts.map(WordSource::Part))
     }
 
-    /// The words of `source`, once they have been [loaded](Head::load_words).
-    pub fn words(&self, source: WordSource) -> impl Iterator<Item = &[u8]> {
+    pub fn word_count(&self) -> usize {
+        self.head.words.spans.len()
+    }
+
+    /// The words of `source` with their numbers, once they have been [loaded](Head::load_words).
+    pub fn words(&self, source: WordSource) -> impl Iterator<Item = (usize, &[u8])> {
         let words = &self.head.words;
-        self.head.groups.within(source).flat_map(|(_, numbers)| &words.spans[numbers]).map(|span| span.of(&words.text))
+        self.head
+            .groups
+            .within(source)
+            .flat_map(|(_, numbers)| numbers)
+            .map(|number| (number, words.spans[number].of(&words.text)))
     }
 
     /// Makes the values of each of some columns known, in the rows before the one that it comes with.

@@ -125,10 +125,12 @@ impl Columns<'_> {
     }
 
     /// The fixed text of the items with this `site`.
+    #[inline]
     pub fn text(&self, site: SiteId) -> &[u8] {
         self.head.layout.sites[site as usize].text.of(self.head.layout.text())
     }
 
+    #[inline]
     pub fn items(&self, shape: &Shape) -> impl Iterator<Item = Item<'_>> {
         let first = shape.rows.start;
         shape.rows.clone().flat_map(move |row| {

@@ -27,6 +27,7 @@ impl Kinds {
     pub const ACCESS_TIME: Self = Self(128);
 
     /// Whether it has any of `kinds`.
+    #[inline]
     pub fn has(self, kinds: &[Self]) -> bool {
         kinds.iter().any(|kind| self.0 & kind.0 != 0)
     }

@@ -57,6 +57,7 @@ impl Templates {
         Some(Self { slots, templates, rows })
     }
 
+    #[inline]
     pub fn slots(&self, template: usize) -> &[Slot] {
         &self.slots[self.templates[template].slots.clone()]
     }
@@ -65,6 +66,7 @@ impl Templates {
         self.templates.len()
     }
 
+    #[inline]
     pub fn first_row(&self, template: usize) -> u32 {
         self.templates[template].first_row
     }

@@ -1,7 +1,7 @@
 //! The columns of an exported table: which keys they are, their types, and their names.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use logbale_records::json;
 use logbale_task_io::Findings;
@@ -39,6 +39,21 @@ impl Type {
     }
 }
 
+/// Whether the nearest float gives back every digit of `number`.
+fn fits_a_float(number: &str) -> bool {
+    let digits = |text: &str| {
+        let digits: String =
+            text.chars().take_while(|sign| !"eE".contains(*sign)).filter(char::is_ascii_digit).collect();
+        digits.trim_matches('0').to_owned()
+    };
+    let Ok(float) = number.parse::<f64>() else { return false };
+    (number.len() <= f64::DIGITS as usize && float.is_normal()) || {
+        let wanted = digits(number);
+        let rounded = format!("{float:.*e}", wanted.len().clamp(1, 40) - 1);
+        float.is_finite() && [rounded, format!("{float:e}")].iter().any(|spelled| digits(spelled) == wanted)
+    }
+}
+
 fn type_bit(value: &[u8]) -> u8 {
     let text = || str::from_utf8(value).unwrap_or_default();
     let is_whole = || !value.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
@@ -48,7 +63,7 @@ fn type_bit(value: &[u8]) -> u8 {
         [b'-' | b'0'..=b'9', ..] if is_whole() => text()
             .parse::<i64>()
             .map_or(TEXT, |whole| if whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS { SMALL } else { LARGE }),
-        [b'-' | b'0'..=b'9', ..] if text().parse().is_ok_and(f64::is_finite) => FLOAT,
+        [b'-' | b'0'..=b'9', ..] if fits_a_float(text()) => FLOAT,
         _ => TEXT,
     }
 }
@@ -118,11 +133,16 @@ impl Columns {
         });
     }
 
-    /// Each one's key and type.
-    pub fn all(&self) -> Vec<(&str, Type)> {
+    /// Each one's name and type. `spell` makes a name of a key. No two differ only in letter case, as Athena demands.
+    pub fn all(&self, spell: fn(&str) -> String) -> Vec<(String, Type)> {
         let own = [("_time", Type::Time), ("_object", Type::Text)].into_iter().filter(|_| !self.is_named);
         let found = self.found.columns.iter().map(|(key, types)| (key.as_str(), Type::of(*types)));
-        own.chain(found).chain(self.found.has_others.then_some(("_other", Type::Text))).collect()
+        let other = self.found.has_others.then_some(("_other", Type::Text));
+        let (keys, types): (Vec<_>, Vec<_>) = other.into_iter().chain(own).chain(found).unzip();
+        let mut all: Vec<_> = format::distinct_names(keys.into_iter().map(spell)).into_iter().zip(types).collect();
+        // It came first only to keep its name.
+        all.rotate_left(other.is_some().into());
+        all
     }
 
     /// Shows `visit` the text of each value in `fields`, with its index among [`all`](Self::all) the columns.
@@ -148,15 +168,8 @@ impl Columns {
     }
 }
 
-/// Names that SQL needs no quotes for, and that differ in more than letter case, as Athena demands.
-pub fn sql_names<'a>(keys: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut taken = HashSet::new();
-    let name = |key: &str| {
-        let plain = key.chars().map(|sign| if sign.is_ascii_alphanumeric() { sign } else { '_' }).take(200);
-        let plain: String =
-            (!key.starts_with(|first: char| !first.is_ascii_digit())).then_some('_').into_iter().chain(plain).collect();
-        let mut names = std::iter::once(plain.clone()).chain((2..).map(|number| format!("{plain}_{number}")));
-        names.find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default()
-    };
-    keys.map(name).collect()
+/// A name that SQL needs no quotes for.
+pub fn sql_name(key: &str) -> String {
+    let plain = key.chars().map(|sign| if sign.is_ascii_alphanumeric() { sign } else { '_' }).take(200);
+    (!key.starts_with(|first: char| !first.is_ascii_digit())).then_some('_').into_iter().chain(plain).collect()
 }

@@ -5,11 +5,13 @@ mod parquet;
 
 use std::borrow::Cow;
 
+use futures::TryStreamExt;
 use jiff::Timestamp;
 use logbale_records::json;
-use logbale_task_io::{DatasetName, ExportConfig, ExportFormat, Findings, Step};
+use logbale_store::{ErrorKind, Listed};
+use logbale_task_io::{DatasetName, ExportConfig, ExportFormat, Findings, Location, Step};
 
-use self::columns::Columns;
+use self::columns::{Columns, sql_name};
 use self::parquet::Parquet;
 use crate::search::{FieldPath, Fields, Kql, Listing, Matcher, Pick, Results, Row, Search, Searched, Window, format};
 use crate::{Error, Query, Result};
@@ -17,31 +19,57 @@ use crate::{Error, Query, Result};
 /// The name of every exported file starts so.
 pub const FILE_PREFIX: &str = "logbale-";
 
-/// The search that `config` stands for.
-pub fn search_of(config: &ExportConfig, window: Window) -> Result<Search> {
+/// The search that `config` stood for at the moment `now`.
+pub fn search_of(config: &ExportConfig, window: Window, now: Timestamp) -> Result<Search> {
     let invalid = |error: crate::search::SyntaxError| Error::Syntax(error.to_string());
     let fields = config.fields.as_deref().map(FieldPath::list).transpose().map_err(invalid)?;
     let has_times = fields.is_none() && config.format != ExportFormat::Jsonl;
     let listing = Listing { has_times, fields: Some(fields.map_or(Fields::All, Fields::Named)), ..Listing::default() };
-    let matcher = Matcher::Records(Kql::new(&config.query, config.ignore_case).map_err(invalid)?.into());
+    let matcher = Matcher::Records(Kql::as_of(now, &config.query, config.ignore_case).map_err(invalid)?.into());
     Ok(Search { matcher, window, listing: Some(listing), counting: None })
 }
 
 impl Query {
-    /// The records that one step of an export has.
+    /// Whoever reads a directory with two exports in it sees their records twice. `own` is the name of this one.
+    pub async fn require_no_other_export(&self, to: &Location, own: &str) -> Result<()> {
+        let own = to.key.join(format!("{FILE_PREFIX}{own}"));
+        let is_other = |listed: &Listed| {
+            let Listed::Object(file) = listed else { return false };
+            let is_exported = |extension: &&str| file.key.ends_with(extension.as_bytes());
+            !file.key.starts_with(&own) && [".parquet", ".jsonl", ".csv"].iter().any(is_exported)
+        };
+        let look = async {
+            let store = self.stores.open(&to.store).await?;
+            let pages = store.list_prefix(&to.key.join(FILE_PREFIX), None);
+            pages.try_any(|page| std::future::ready(page.iter().any(is_other))).await
+        };
+        match look.await {
+            Ok(true) => {
+                Err(failed(format!("{to} has the files of an earlier export; remove them, or give another location")))
+            }
+            // A policy may allow writing where it denies listing.
+            Err(error) if error.kind != ErrorKind::Denied => Err(Error::List { location: to.clone(), error }),
+            _ => Ok(()),
+        }
+    }
+
+    /// The records that one step of an export has, and how many of its archives have been deleted since it was planned.
     pub async fn export_step(
         &self,
         dataset: &DatasetName,
         config: &ExportConfig,
         findings: &Findings,
         step: Step,
-    ) -> Result<Results> {
+    ) -> Result<(Results, u64)> {
         let [since, until] = findings.window.map(|bound| Timestamp::from_microsecond(bound?).ok());
-        let (window, mut picks) = (Window { since, until, ..self.window(dataset, None, None).await? }, Vec::new());
+        let now = Timestamp::from_microsecond(findings.now).map_err(failed)?;
+        let (window, mut picks) = (Window { since, until, ..self.window(dataset, [None; 2], now).await? }, Vec::new());
+        let planned = step.archives.len();
         for (id, ordinals) in step.archives {
-            picks.push(Pick { archive: self.catalog.archive(id).await?.ok_or(Error::Deleted)?, ordinals });
+            picks.extend(self.catalog.archive(id).await?.map(|archive| Pick { archive, ordinals }));
         }
-        Ok(self.search_in(picks, self.catalog.rules(dataset).await?, search_of(config, window)?))
+        let deleted = (planned - picks.len()) as u64;
+        Ok((self.search_in(picks, self.catalog.rules(dataset).await?, search_of(config, window, now)?), deleted))
     }
 }
 
@@ -78,7 +106,7 @@ enum Layout {
     Jsonl,
     /// With the fields that were asked for.
     Csv,
-    CsvOfColumns(Columns, usize),
+    CsvOfColumns(Columns, Vec<String>),
     Parquet(Columns, Box<Parquet>),
 }
 
@@ -95,15 +123,15 @@ fn failed(error: impl ToString) -> Error {
 impl FileWriter {
     pub fn new(config: &ExportConfig, findings: Findings) -> Result<Self> {
         let columns = Columns::new(findings, config.fields.is_some());
-        let layout = match (config.format, columns.all()) {
-            (ExportFormat::Jsonl, _) => Layout::Jsonl,
-            (ExportFormat::Csv, _) if !config.has_columns() => Layout::Csv,
-            (ExportFormat::Csv, all) => {
-                let count = all.len();
-                Layout::CsvOfColumns(columns, count)
+        let layout = match config.format {
+            ExportFormat::Jsonl => Layout::Jsonl,
+            ExportFormat::Csv if !config.has_columns() => Layout::Csv,
+            ExportFormat::Csv => {
+                let names = columns.all(str::to_owned).into_iter().map(|(name, _)| name).collect();
+                Layout::CsvOfColumns(columns, names)
             }
-            (ExportFormat::Parquet, all) => {
-                let file = Parquet::new(&all).map_err(failed)?;
+            ExportFormat::Parquet => {
+                let file = Parquet::new(&columns.all(sql_name)).map_err(failed)?;
                 Layout::Parquet(columns, file.into())
             }
         };
@@ -124,11 +152,11 @@ impl FileWriter {
                     }
                     format::write_csv(&mut out, json::members(&row.fields).map(|(_, value)| format::cell(value)));
                 }
-                Layout::CsvOfColumns(columns, count) => {
+                Layout::CsvOfColumns(columns, names) => {
                     if is_first {
-                        format::write_csv(&mut out, columns.all().iter().map(|(key, _)| key));
+                        format::write_csv(&mut out, &*names);
                     }
-                    let mut cells = vec![Cow::default(); *count];
+                    let mut cells = vec![Cow::default(); names.len()];
                     cells[0] = row.time().map(|time| time.to_string().into_bytes()).unwrap_or_default().into();
                     cells[1] = object().into();
                     columns.cells(&row.fields, |column, text| cells[column] = text).ok_or_else(changed)?;

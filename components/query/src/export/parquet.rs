@@ -10,7 +10,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type as Schema;
 
-use super::columns::{Type, sql_names};
+use super::columns::Type;
 
 /// A row group ends at so many rows, or so many bytes of values.
 const GROUP_ROWS: u32 = 1 << 18;
@@ -39,8 +39,8 @@ fn parsed<T: std::str::FromStr>(cells: impl Iterator<Item = bytes::Bytes>) -> Re
 }
 
 impl Parquet {
-    pub fn new(columns: &[(&str, Type)]) -> Result<Self> {
-        let field = |(name, &(_, kind)): (String, &(&str, Type))| {
+    pub fn new(columns: &[(String, Type)]) -> Result<Self> {
+        let field = |(name, kind): &(String, Type)| {
             let (physical, logical) = match kind {
                 Type::Boolean => (Physical::BOOLEAN, None),
                 Type::Integer => (Physical::INT64, None),
@@ -48,14 +48,10 @@ impl Parquet {
                 Type::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
                 Type::Time => (Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS))),
             };
-            let builder = Schema::primitive_type_builder(&name, physical).with_repetition(Repetition::OPTIONAL);
+            let builder = Schema::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL);
             builder.with_logical_type(logical).build().map(Arc::new)
         };
-        let fields = sql_names(columns.iter().map(|(key, _)| *key))
-            .into_iter()
-            .zip(columns)
-            .map(field)
-            .collect::<Result<_>>()?;
+        let fields = columns.iter().map(field).collect::<Result<_>>()?;
         let schema = Schema::group_type_builder("record").with_fields(fields).build()?;
         let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?)).build();
         let file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.into())?;

@@ -14,8 +14,9 @@ use super::tally::Tally;
 use super::window::Time;
 use super::{Cursor, Kql, Origin, Row, Search, format};
 
-/// A part is handed on once it takes this much memory.
-const PART_BYTES: usize = 16 << 20;
+/// A part is handed on once it takes as much memory as its stretch's text, which is what bounds reading ahead.
+const LEAST_PART_BYTES: usize = 128 << 10;
+const MOST_PART_BYTES: usize = 16 << 20;
 /// Until something matches, so many bytes of records are looked at for the query's keys.
 const WATCHED_BYTES: usize = 32 << 10;
 
@@ -39,8 +40,9 @@ pub struct Collector<'a> {
     pub needs_times: bool,
     pub part: Part,
     row_bytes: usize,
+    part_bytes: usize,
     /// That of the next row.
-    place: [i64; 3],
+    place: [i64; 4],
     /// Past so many rows, those of this stretch are of no use.
     room: u64,
     unwatched: usize,
@@ -56,7 +58,8 @@ impl<'a> Collector<'a> {
             needs_times: search.gives_times() || !stretch.is_inside,
             part: Part::default(),
             row_bytes: 0,
-            place: [stretch.target.pick.archive.id, stretch.blocks.start as i64, 0],
+            place: [stretch.target.pick.archive.id, stretch.blocks.start as i64, 0, 0],
+            part_bytes: (stretch.len() as usize).clamp(LEAST_PART_BYTES, MOST_PART_BYTES),
             room: search.listing.as_ref().and_then(|listing| listing.limit).filter(|_| is_plain).unwrap_or(u64::MAX),
             unwatched: WATCHED_BYTES,
             turn,
@@ -130,9 +133,12 @@ impl<'a> Collector<'a> {
         is_selected: bool,
         content: impl FnOnce() -> (Vec<u8>, Vec<u8>),
     ) -> io::Result<()> {
+        if let Some(ordinal) = place.map(|(origin, _)| origin.place.1 as i64).filter(|&new| new != self.place[2]) {
+            self.place[2..].copy_from_slice(&[ordinal, 0]);
+        }
         let cursor = Cursor::new(self.search.order(), micros, self.place);
         let is_due = self.search.listing.as_ref().and_then(|listing| listing.after).is_none_or(|after| cursor > after);
-        self.place[2] += 1;
+        self.place[3] += 1;
         if let Some((origin, line)) = place.filter(|_| is_due && self.room > 0 && self.search.makes_rows()) {
             let ((text, fields), origin) = (content(), origin.clone());
             let row = Row {
@@ -153,7 +159,7 @@ impl<'a> Collector<'a> {
         if self.room == 0 && self.search.counting.is_none() {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        if self.row_bytes + self.part.tally.bytes > PART_BYTES { self.flush() } else { Ok(()) }
+        if self.row_bytes + self.part.tally.bytes > self.part_bytes { self.flush() } else { Ok(()) }
     }
 
     /// Fails if the search is over.

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use logbale_archive::Start;
 use logbale_records::{Flaw, Holds, Limits, Member, Sink, Style, is_wrapped, open, without_bom};
-use logbale_runtime::{Turn, spawned};
+use logbale_runtime::Turn;
 use logbale_task_io::Key;
 
 use super::Origin;
@@ -86,7 +86,7 @@ impl OpenArchive {
 
 impl<'a, R: Reader> Feeder<'a, R> {
     pub fn new(reader: R, target: &'a Arc<Target>, turn: &'a Turn, reads_records: bool) -> Result<Self> {
-        let archive = turn.wait(spawned(target.clone().objects()))?;
+        let archive = target.fetch(turn, target.clone().objects())?;
         Ok(Self {
             reader,
             trouble: Trouble::default(),

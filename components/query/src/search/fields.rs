@@ -91,6 +91,8 @@ impl Paths {
 #[derive(Clone, Default)]
 pub struct Survey {
     pub(super) watches: Vec<Arc<Watch>>,
+    /// Whether it reads only the head of a block that has one.
+    pub(super) is_glance: bool,
 }
 
 #[derive(Default)]
@@ -121,9 +123,10 @@ impl Survey {
         self.may_stop() && self.watches.iter().all(|watch| watch.is_seen())
     }
 
-    pub fn is_settled_by(&self, filter: &BlockFilter, has_lines: bool) -> bool {
+    /// Whether no more is needed of the block whose head has this `filter`.
+    pub fn is_done_with(&self, filter: &BlockFilter, has_lines: bool) -> bool {
         self.watches.iter().for_each(|watch| watch.look_at(filter, has_lines));
-        self.is_settled()
+        self.is_glance || self.is_settled()
     }
 }
 

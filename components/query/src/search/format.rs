@@ -1,7 +1,7 @@
 //! Spells records and their fields: on one line, as JSON, and as cells.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use logbale_records::{Field, Record, SEVERITIES, TEXT_KEY, json};
@@ -39,6 +39,16 @@ pub fn object<K: AsRef<[u8]>>(members: impl IntoIterator<Item = (K, Vec<u8>)>) -
     let members: Vec<_> =
         members.into_iter().map(|(key, value)| [json_string(key.as_ref()), value].join(&b':')).collect();
     [&b"{"[..], &members.join(&b','), b"}"].concat()
+}
+
+/// `names`, with a number after each that is the same as an earlier one in any letter case.
+pub fn distinct_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let distinct = |name: String| {
+        let mut names = std::iter::once(name.clone()).chain((2..).map(|number| format!("{name}_{number}")));
+        names.find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default()
+    };
+    names.into_iter().map(distinct).collect()
 }
 
 /// Several values of one key are an array.

@@ -17,6 +17,9 @@ use crate::{Query, Result, Scope};
 /// A key is offered in another's place only if it is this like it.
 const LEAST_LIKENESS: f64 = 0.8;
 
+/// So many blocks' heads are looked at for a key before any records are read for it.
+const GLANCED_BLOCKS: usize = 16;
+
 /// A key that a query needs, and whether a search has come across it.
 pub(super) struct Watch {
     /// As the query spells it.
@@ -126,14 +129,19 @@ impl Query {
 
     /// A hint for each of `keys` that no record in `scope` seems to have, or else for each value that was nearly there.
     pub async fn hints_on_keys(&self, scope: &Scope, keys: Keys) -> Result<Vec<String>> {
-        let survey = Survey { watches: keys.0.iter().filter(|watch| !watch.is_seen()).cloned().collect() };
         let (mut is_whole, mut tally) = (true, Tally::default());
-        if survey.may_stop() {
-            let mut results = self.search(scope, survey.clone().into_search()).await?;
-            while is_whole && results.next().await?.is_some() {
-                is_whole = !survey.is_settled() && results.tally.surveyed.bytes <= Survey::BUDGET;
+        for (is_glance, mut parts) in [(true, GLANCED_BLOCKS), (false, usize::MAX)] {
+            let is_open = |watch: &&Arc<Watch>| !watch.is_seen() && (!is_glance || watch.comparand.is_none());
+            let survey = Survey { watches: keys.0.iter().filter(is_open).cloned().collect(), is_glance };
+            if survey.may_stop() {
+                let mut results = self.search(scope, survey.clone().into_search()).await?;
+                is_whole = true;
+                while is_whole && results.next().await?.is_some() {
+                    parts -= 1;
+                    is_whole = parts > 0 && !survey.is_settled() && results.tally.surveyed.bytes <= Survey::BUDGET;
+                }
+                (is_whole, tally) = (is_whole && results.trouble.failures.is_empty(), results.tally);
             }
-            (is_whole, tally) = (is_whole && results.trouble.failures.is_empty(), results.tally);
         }
         if keys.0.iter().all(|watch| watch.is_seen()) {
             return Ok(keys.0.iter().filter_map(|watch| watch.hint_on_value()).collect());

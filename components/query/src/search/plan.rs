@@ -8,6 +8,8 @@ use futures::TryStreamExt;
 use logbale_archive::{Index, Needle, Start, Term};
 use logbale_catalog::Archive;
 use logbale_records::{Context, Framing, Holds, Rules, Summary, Times};
+use logbale_runtime::{Turn, spawned};
+use logbale_task_io::StoreRef;
 use tokio::sync::OnceCell;
 
 use super::{Cursor, Matcher, Order, Search, Window};
@@ -99,7 +101,7 @@ impl Search {
     }
 
     fn has_passed_all(&self, greatest_rank: i64, archive: i64, block: i64) -> bool {
-        let place = if self.order().is_some() { [i64::MAX; 3] } else { [archive, block, i64::MAX] };
+        let place = if self.order().is_some() { [i64::MAX; 4] } else { [archive, block, i64::MAX, i64::MAX] };
         let after = self.listing.as_ref().and_then(|listing| listing.after).filter(|_| self.counting.is_none());
         after.is_some_and(|after| Cursor { rank: greatest_rank, place } < after)
     }
@@ -109,6 +111,12 @@ impl Target {
     /// Reads its table of objects, once.
     pub async fn objects(self: Arc<Self>) -> Result<Arc<OpenArchive>> {
         self.objects.get_or_init(|| self.query.complete(&self.pick.archive, self.blocks.clone())).await.clone()
+    }
+
+    /// Waits for a read from its store, which needs no core.
+    pub fn fetch<T: Send + 'static>(&self, turn: &Turn, read: impl Future<Output = T> + Send + 'static) -> T {
+        let store = &self.pick.archive.location.store;
+        turn.wait_unless(store.is_file_system() || *store == StoreRef::Home, spawned(read))
     }
 
     pub fn has(&self, ordinal: usize) -> bool {

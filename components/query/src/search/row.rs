@@ -80,22 +80,28 @@ impl Row {
 pub struct Cursor {
     /// Its time in the search's order, or 0 if that has none.
     pub(super) rank: i64,
-    /// Its archive's id, the first block of its stretch, and its place in that. All three are negated for the newest first.
-    pub(super) place: [i64; 3],
+    /// Its archive's id, the first block of its stretch, its object's ordinal, and how many of that object's results come
+    /// before it there. All are negated for the newest first.
+    pub(super) place: [i64; 4],
 }
 
 impl Cursor {
-    pub(super) fn new(order: Option<Order>, micros: Option<i64>, place: [i64; 3]) -> Self {
+    pub(super) fn new(order: Option<Order>, micros: Option<i64>, place: [i64; 4]) -> Self {
         let sign = if order == Some(Order::Newest) { -1 } else { 1 };
         let rank = if order.is_some() { micros.map_or(i64::MAX, |micros| sign * micros) } else { 0 };
         Self { rank, place: place.map(|number| sign * number) }
+    }
+
+    /// The id of its result's archive.
+    pub fn archive(&self) -> i64 {
+        self.place[0].saturating_abs()
     }
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rank, place: [archive, block, index] } = self;
-        write!(formatter, "{rank}.{archive}.{block}.{index}")
+        let Self { rank, place: [archive, block, ordinal, index] } = self;
+        write!(formatter, "{rank}.{archive}.{block}.{ordinal}.{index}")
     }
 }
 
@@ -104,7 +110,7 @@ impl FromStr for Cursor {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split('.').map(str::parse).collect::<Result<Vec<_>, _>>().as_deref() {
-            Ok(&[rank, archive, block, index]) => Ok(Self { rank, place: [archive, block, index] }),
+            Ok(&[rank, archive, block, ordinal, index]) => Ok(Self { rank, place: [archive, block, ordinal, index] }),
             _ => Err("the cursor is not one that a search gave"),
         }
     }

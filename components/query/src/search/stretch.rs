@@ -8,7 +8,7 @@ use bytes::Bytes;
 use logbale_archive::{Block, Damage, Unknown};
 use logbale_codec::{BlockFilter, Columns, Head, Unread};
 use logbale_records::Framing;
-use logbale_runtime::{Turn, spawned};
+use logbale_runtime::Turn;
 use tokio::sync::mpsc::Sender;
 
 use super::collector::{Collector, Part};
@@ -129,7 +129,8 @@ impl Reading<'_> {
 
     /// Gives the block's text, if that is still to be read.
     fn read_in_part(&mut self, first: &Bytes) -> std::result::Result<Option<Vec<u8>>, Stop> {
-        let (block, blocks, turn) = (self.stretch.block(), &self.stretch.target.blocks, self.turn);
+        let (block, target, turn) = (self.stretch.block(), &self.stretch.target, self.turn);
+        let blocks = &target.blocks;
         let Some(head) = block.head else {
             return Ok(block
                 .decode_if(first, &|filter| self.may_match(filter))
@@ -149,7 +150,7 @@ impl Reading<'_> {
                 blocks.clone(),
                 ranges.iter().map(|range| start + range.start as u64..start + range.end as u64).collect(),
             );
-            let fetched = turn.wait(spawned(async move { blocks.read_each(ranges).await }));
+            let fetched = target.fetch(turn, async move { blocks.read_each(ranges).await });
             Some(fetched.map_err(|error| failure = Some(error)).ok()?.into_iter().map(Vec::from).collect())
         };
         let read = Head::open(block.codec, block.len as usize, head_bytes, &mut fetch)
@@ -160,7 +161,7 @@ impl Reading<'_> {
 
     fn read_columns(&mut self, mut head: Head<'_>) -> std::result::Result<Option<Vec<u8>>, Stop> {
         let (search, target, framing) = (self.out.search, &self.stretch.target, self.stretch.block().framing);
-        if search.survey().is_some_and(|survey| survey.is_settled_by(&head.filter_so_far(), self.has_lines())) {
+        if search.survey().is_some_and(|survey| survey.is_done_with(&head.filter_so_far(), self.has_lines())) {
             return Ok(None);
         }
         let takes_segments = self.stretch.takes_segments(search);

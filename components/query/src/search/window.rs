@@ -32,8 +32,8 @@ pub fn zone_named(name: &str) -> Result<TimeZone> {
 }
 
 /// A date or time, in `zone` unless it has an offset; a span before now; a word for a day; or `@` and seconds since 1970.
-fn parse_moment(text: &str, zone: &TimeZone) -> Option<Timestamp> {
-    let now = ZonedDateTime::new(Timestamp::now(), zone.clone());
+fn parse_moment(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+    let now = ZonedDateTime::new(now, zone.clone());
     let midnight = |day: Date| zone.to_timestamp(day.into()).ok();
     match text.trim() {
         "now" => Some(now.timestamp()),
@@ -47,14 +47,19 @@ fn parse_moment(text: &str, zone: &TimeZone) -> Option<Timestamp> {
 }
 
 impl Query {
-    /// The window between two dates, times or spans before now, in the dataset's zone.
-    pub async fn window(&self, dataset: &DatasetName, since: Option<&str>, until: Option<&str>) -> Result<Window> {
+    /// The window between two dates, times or spans before `now`, in the dataset's zone.
+    pub async fn window(
+        &self,
+        dataset: &DatasetName,
+        [since, until]: [Option<&str>; 2],
+        now: Timestamp,
+    ) -> Result<Window> {
         const EXAMPLES: &str = "2026-01-02, \"2026-01-02 15:04\", 2026-01-02T15:04:05Z or 2h";
         let name = self.catalog.zone(dataset).await?;
         let zone = name.as_deref().map_or(Ok(TimeZone::UTC), zone_named)?;
         let moment = |name: &str, text: Option<&str>| {
             let wrong = |text: &str| Error::Window(format!("{name} {text:?} is not a time; give one like {EXAMPLES}"));
-            text.map(|text| parse_moment(text, &zone).ok_or_else(|| wrong(text))).transpose()
+            text.map(|text| parse_moment(text, &zone, now).ok_or_else(|| wrong(text))).transpose()
         };
         match (moment("since", since)?, moment("until", until)?) {
             (Some(since), Some(until)) if since >= until => {

@@ -1,15 +1,18 @@
 //! Search, with its results sent as they are found.
 
 use std::io;
+use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use jiff::{Span, SpanRelativeTo};
+use jiff::{Span, SpanRelativeTo, Timestamp};
 use logbale_query::search::{GrepOptions, Histogram, Kql, Matcher, Order, Pattern, Row, Window};
 use logbale_query::{Error, Scope, Usage, Versions};
 use logbale_runtime::blocking;
 use logbale_service::answers::{Format, GroupView, MatchView};
+use logbale_service::bookmark::Bookmark;
 use logbale_service::search::{Outcome, Question, Running, Source};
 use logbale_service::views::time;
 use serde::{Deserialize, Serialize};
@@ -23,7 +26,7 @@ use crate::problem::{Parameters, Part, Problem, Result};
 /// Results are sent so many at a time.
 const CHUNK: usize = 1024;
 
-#[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum Syntax {
     /// Over records.
@@ -130,10 +133,10 @@ impl HistogramView {
 }
 
 impl Search {
-    fn matcher(&self) -> Result<Matcher> {
+    fn matcher(&self, now: Timestamp) -> Result<Matcher> {
         let ignore_case = self.ignore_case == Some(true);
         Ok(match self.syntax.unwrap_or_default() {
-            Syntax::Kql => Matcher::Records(Kql::new(&self.q, ignore_case).map_err(Problem::invalid)?.into()),
+            Syntax::Kql => Matcher::Records(Kql::as_of(now, &self.q, ignore_case).map_err(Problem::invalid)?.into()),
             syntax => {
                 let options =
                     GrepOptions { fixed_strings: syntax == Syntax::Text, ignore_case, ..GrepOptions::default() };
@@ -147,12 +150,15 @@ impl Search {
         let count_by_time = self.count_by_time.as_deref().map(span).transpose();
         let (has_window, has_fields) =
             (self.since.is_some() || self.until.is_some(), self.fields.as_deref() == Some("*"));
+        let cursor: Option<Bookmark> = self.cursor.as_deref().map(str::parse).transpose().map_err(Problem::invalid)?;
         Ok(Question {
+            now: cursor.map_or_else(Timestamp::now, |cursor| cursor.now),
             since: self.since.clone(),
             until: self.until.clone(),
             sort: self.sort,
             limit: self.limit,
-            cursor: self.cursor.as_deref().map(str::parse).transpose().map_err(Problem::invalid)?,
+            cursor,
+            identity: format!("{:?}", (&self.q, self.syntax.unwrap_or_default(), self.ignore_case == Some(true))),
             pages: true,
             has_times: self.format.is_none() && (has_window || self.times == Some(true)),
             fields: self.fields.clone().filter(|_| !has_fields),
@@ -184,6 +190,8 @@ struct Reply {
     has_format: bool,
     has_histogram: bool,
     explains: bool,
+    usage: Arc<Usage>,
+    patience: Duration,
 }
 
 impl Reply {
@@ -195,9 +203,22 @@ impl Reply {
         }
     }
 
+    /// A store waits out its outages for ever. So `work` fails once it has gone too long without a new request.
+    async fn patiently<T>(&self, work: impl Future<Output = logbale_service::Result<T>>) -> logbale_service::Result<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            let requests = self.usage.requests.get();
+            match tokio::time::timeout(self.patience, &mut work).await {
+                Ok(done) => return done,
+                Err(_) if self.usage.requests.get() == requests => return Err(Error::Silent(self.patience).into()),
+                Err(_) => {}
+            }
+        }
+    }
+
     /// `given` counts the matches that have been sent.
     async fn send_all(&self, mut running: Running, given: &mut u64) -> logbale_service::Result<Outcome> {
-        while let Some(rows) = running.next().await? {
+        while let Some(rows) = self.patiently(running.next()).await? {
             let mut rows = rows.into_iter();
             while let chunk = rows.by_ref().take(CHUNK).collect::<Vec<Row>>()
                 && !chunk.is_empty()
@@ -214,7 +235,7 @@ impl Reply {
                 self.send(bytes).await?;
             }
         }
-        let (outcome, table) = running.finish().await?;
+        let (outcome, table) = self.patiently(running.finish()).await?;
         if self.has_format {
             let (bytes, outcome) = blocking(move || {
                 let mut out = Vec::new();
@@ -231,9 +252,8 @@ impl Reply {
     }
 
     async fn run(self, source: Source, (scope, window): (Scope, Window), matcher: Matcher, question: Question) {
-        let (usage, mut given) = (source.usage.clone(), 0);
-        let outcome =
-            async { self.send_all(source.search(scope, matcher, window, question).await?, &mut given).await }.await;
+        let (running, mut given) = (self.patiently(source.search(scope, matcher, window, question)).await, 0);
+        let outcome = async { self.send_all(running?, &mut given).await }.await;
         let outcome = outcome.unwrap_or_else(|error| Outcome {
             matches: given,
             errors: vec![error.to_string()],
@@ -248,7 +268,7 @@ impl Reply {
             warnings: &outcome.warnings,
             hints: &outcome.hints,
             histogram: self.has_histogram.then(|| HistogramView::new(&outcome.histogram)),
-            explain: self.explains.then_some(&usage),
+            explain: self.explains.then_some(&self.usage),
         };
         let ended = match outcome.errors.first() {
             _ if !self.has_format => self.send(lines([end])).await,
@@ -275,7 +295,8 @@ pub async fn search(
     Part(Named { name }): Part<Named>,
     Parameters(search): Parameters<Search>,
 ) -> Result<impl IntoResponse> {
-    let (matcher, question) = (search.matcher()?, search.question()?);
+    let question = search.question()?;
+    let matcher = search.matcher(question.now)?;
     question.check(&matcher)?;
     let reader = service.reader().await?;
     let (source, scope) = match &search.from {
@@ -295,11 +316,17 @@ pub async fn search(
     if scope.source.is_some() && !source.is_incomplete() && !source.query.has_any(&scope).await? {
         return Err(Problem::not_found(format!("the dataset {} has nothing from that prefix", scope.dataset)));
     }
-    let window = source.window(&scope.dataset, &question).await?;
+    let window = source.window(&scope, &question).await?;
     let (has_format, has_histogram, explains) =
         (search.format.is_some(), question.histogram, search.explain == Some(true));
+    let (usage, patience) = (source.usage.clone(), service.give_up_after);
     let run = move |outlet| {
-        Reply { outlet, has_format, has_histogram, explains }.run(source, (scope, window), matcher, question)
+        Reply { outlet, has_format, has_histogram, explains, usage, patience }.run(
+            source,
+            (scope, window),
+            matcher,
+            question,
+        )
     };
     let content_type = match search.format {
         Some(Format::Csv) => "text/csv; charset=utf-8",

@@ -14,6 +14,7 @@ pub(super) use evaluate::Subject;
 use glob::Glob;
 pub(super) use interest::{Interest, Trail};
 use ipnet::IpNet;
+use jiff::Timestamp;
 use logbale_records::{EventTime, SEVERITIES};
 pub use parse::SyntaxError;
 use regex_automata::hybrid::dfa::DFA;
@@ -76,7 +77,12 @@ pub(super) enum Comparand {
 impl Kql {
     /// With `ignore_case`, values match in any letter case. Keys never do.
     pub fn new(text: &str, ignore_case: bool) -> Result<Self, SyntaxError> {
-        let root = parse::query(text, ignore_case)?;
+        Self::as_of(Timestamp::now(), text, ignore_case)
+    }
+
+    /// As it would have been read at the moment `now`.
+    pub fn as_of(now: Timestamp, text: &str, ignore_case: bool) -> Result<Self, SyntaxError> {
+        let root = parse::query(text, ignore_case, now)?;
         let mut watches = Vec::new();
         root.add_watches(&mut watches);
         watches.truncate(MAX_WATCHES);

@@ -6,6 +6,7 @@ use std::net::Ipv6Addr;
 use std::sync::LazyLock;
 
 use ipnet::Ipv6Net;
+use jiff::Timestamp;
 use regex::{Regex, RegexSet};
 
 use super::glob::{Glob, Unit};
@@ -69,6 +70,7 @@ struct Parser<'a> {
     at: usize,
     depth: u32,
     ignore_case: bool,
+    now: Timestamp,
 }
 
 /// A key or a value, and where it starts.
@@ -86,8 +88,8 @@ enum Within<'a> {
     Values(&'a FieldPath),
 }
 
-pub fn query(text: &str, ignore_case: bool) -> Result<Expression> {
-    let mut parser = Parser { text, at: 0, depth: 0, ignore_case };
+pub fn query(text: &str, ignore_case: bool, now: Timestamp) -> Result<Expression> {
+    let mut parser = Parser { text, at: 0, depth: 0, ignore_case, now };
     if text.len() > MAX_QUERY_LEN {
         return Err(
             parser.error_at(text.floor_char_boundary(MAX_QUERY_LEN), format!("a query may have {MAX_QUERY_LEN} bytes"))
@@ -100,13 +102,14 @@ pub fn query(text: &str, ignore_case: bool) -> Result<Expression> {
 
 /// The whole of `text` is the path, so it needs no quotes.
 pub fn path(text: &str) -> Result<FieldPath> {
-    let mut parser = Parser { text, at: 0, depth: 0, ignore_case: false };
+    let mut parser = Parser { text, at: 0, depth: 0, ignore_case: false, now: Timestamp::UNIX_EPOCH };
     let units = parser.units(|_| false)?;
     parser.path(&FieldPath::default(), &Word { units, at: 0 })
 }
 
 pub fn paths(text: &str) -> Result<Vec<(String, FieldPath)>> {
-    let (mut parser, mut paths) = (Parser { text, at: 0, depth: 0, ignore_case: false }, Vec::new());
+    let (mut parser, mut paths) =
+        (Parser { text, at: 0, depth: 0, ignore_case: false, now: Timestamp::UNIX_EPOCH }, Vec::new());
     loop {
         parser.rest();
         let (at, mut units) = (parser.at, parser.units(|character| character == ',')?);
@@ -271,7 +274,8 @@ impl Parser<'_> {
         }
         let text = self.glob(&bound.units, bound.at, false)?;
         let number = Number::parse(text.text()).map(|number| Test::Compares(number, orders));
-        let time = || Some(Test::ComparesTime(values::time(text.exact()?, matches!(sign, "<=" | ">"))?, orders));
+        let time =
+            || Some(Test::ComparesTime(values::time(text.exact()?, matches!(sign, "<=" | ">"), self.now)?, orders));
         let wrong =
             || self.error_at(bound.at, "expected a number, or a time such as \"2026-01-02T03:04:05Z\" or now-2h");
         Ok(Some(Expression::Field(path, number.or_else(time).ok_or_else(wrong)?)))
@@ -325,7 +329,7 @@ impl Parser<'_> {
             ));
         }
         let is_time = path.names_a_key() && matches!(text.as_bytes(), [_, _, _, _, b'-', ..]);
-        let span = values::time(&text, false).zip(values::time(&text, true)).filter(|_| is_time);
+        let span = values::time(&text, false, self.now).zip(values::time(&text, true, self.now)).filter(|_| is_time);
         let equals = Expression::Field(path.clone(), Test::Equals(glob, Number::parse(text.as_bytes())));
         let Some((first, last)) = span else { return Ok(equals) };
         let bounds = [(first, Greater), (last, Less)]

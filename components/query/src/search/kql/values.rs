@@ -42,12 +42,12 @@ impl Number {
 }
 
 /// A time, a date, `now` or `now-2h`. A date is its first moment, or with `rounds_up` its last, as in Elasticsearch.
-pub fn time(text: &str, rounds_up: bool) -> Option<EventTime> {
+pub fn time(text: &str, rounds_up: bool, now: Timestamp) -> Option<EventTime> {
     let exact = |time: Timestamp| Some(EventTime { micros: time.as_microsecond(), has_offset: true });
     if let Some(ago) = text.strip_prefix("now") {
         // There, `M` is a month and `m` a minute.
         let span = if ago.is_empty() { Span::new() } else { ago.replace('M', "mo").parse().ok()? };
-        return exact(Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_add(span).ok()?.timestamp());
+        return exact(now.to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_add(span).ok()?.timestamp());
     }
     if let Ok(time) = text.parse() {
         return exact(time);

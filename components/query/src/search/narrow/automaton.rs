@@ -67,12 +67,36 @@ impl<'a> Automaton<'a> {
         self.next[usize::from(state)][usize::from(byte)]
     }
 
-    #[inline]
-    pub fn run(&mut self, state: State, text: &[u8]) -> State {
-        text.iter().fold(state, |state, &byte| match self.next[usize::from(state)][usize::from(byte)] {
+    #[inline(always)]
+    fn step(&mut self, state: State, byte: u8) -> State {
+        match self.next[usize::from(state)][usize::from(byte)] {
             UNKNOWN => self.learn(state, byte),
             next => next,
-        })
+        }
+    }
+
+    #[inline]
+    pub fn run(&mut self, mut state: State, mut text: &[u8]) -> State {
+        // Most bytes change nothing, and then no lookup waits for the one before it.
+        while state > LOST
+            && let next = &self.next[usize::from(state)]
+            && let Some(at) = text.iter().position(|&byte| next[usize::from(byte)] != state)
+        {
+            (state, text) = (self.step(state, text[at]), &text[at + 1..]);
+        }
+        state
+    }
+
+    /// As [`run`](Self::run), where `text` is known to lead from `other` to `end`. Most often the two meet at once.
+    #[inline]
+    pub fn run_beside(&mut self, mut state: State, (mut other, end): (State, State), text: &[u8]) -> State {
+        for &byte in text {
+            if state == other {
+                return end;
+            }
+            (state, other) = (self.step(state, byte), self.step(other, byte));
+        }
+        state
     }
 
     /// The state at the end of a line. It is `state` itself if the line does not match.

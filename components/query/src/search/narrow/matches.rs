@@ -18,6 +18,9 @@ type Map<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
 struct Reach {
     /// An index into the sets.
     set: u32,
+    /// The first state in it, and whether it has more.
+    first: Option<State>,
+    has_more: bool,
     may_find: bool,
     may_lose: bool,
 }
@@ -36,13 +39,17 @@ struct Analysis {
     verdict: Verdict,
 }
 
+/// The set before, the column of the value if there is one, the site after it, and whether the line ends there.
+type Step = (u32, Option<ColumnId>, SiteId, bool);
+
 struct Matcher<'a> {
     automaton: Automaton<'a>,
     values: Values,
     sets: Vec<Vec<State>>,
     set_ids: Map<Vec<State>, u32>,
-    /// By the set before, the column of the value if there is one, the site after it, and whether the line ends there.
-    steps: Map<(u32, Option<ColumnId>, SiteId, bool), Reach>,
+    steps: Map<Step, Reach>,
+    /// By site: its latest step, which is most often the next one too.
+    latest: Vec<Option<(Step, Reach)>>,
     /// The states at the ends of the segments that do not end their lines.
     at_cuts: Vec<State>,
     scratch: Vec<State>,
@@ -62,18 +69,23 @@ impl Matcher<'_> {
         })
     }
 
-    #[inline]
-    fn step(
-        &mut self,
-        columns: &Columns<'_>,
-        set: u32,
-        column: Option<ColumnId>,
-        item: &Item<'_>,
-        ends_line: bool,
-    ) -> Reach {
-        if let Some(&reach) = self.steps.get(&(set, column, item.site, ends_line)) {
+    #[inline(always)]
+    fn step(&mut self, columns: &Columns<'_>, step: Step) -> Reach {
+        let site = step.2 as usize;
+        if let Some(&Some((latest, reach))) = self.latest.get(site)
+            && latest == step
+        {
             return reach;
         }
+        let reach = self.steps.get(&step).copied().unwrap_or_else(|| self.learn(columns, step));
+        self.latest.resize(self.latest.len().max(site + 1), None);
+        self.latest[site] = Some((step, reach));
+        reach
+    }
+
+    #[inline(never)]
+    fn learn(&mut self, columns: &Columns<'_>, step @ (set, column, site, ends_line): Step) -> Reach {
+        let text = columns.text(site);
         let mut states = std::mem::take(&mut self.scratch);
         states.clear();
         for &state in &self.sets[set as usize] {
@@ -84,39 +96,40 @@ impl Matcher<'_> {
         }
         tidy(&mut states);
         // Most states meet within a few bytes, and the rest is then run once.
-        let (start, rest) = item.text.split_at(if states.len() > 1 && item.text.len() > 8 { 4 } else { 0 });
+        let (start, rest) = text.split_at(if states.len() > 1 && text.len() > 8 { 4 } else { 0 });
         states.iter_mut().for_each(|state| *state = self.automaton.run(*state, start));
         tidy(&mut states);
         states.iter_mut().for_each(|state| *state = after_text(&mut self.automaton, *state, rest, ends_line));
         tidy(&mut states);
-        let set_after = self.set_of(&states[states.partition_point(|&state| state <= LOST)..]);
+        let open = &states[states.partition_point(|&state| state <= LOST)..];
         let reach = Reach {
-            set: set_after,
+            set: self.set_of(open),
+            first: open.first().copied(),
+            has_more: open.len() > 1,
             may_find: states.contains(&FOUND),
             may_lose: states.is_empty() || states.contains(&LOST),
         };
-        self.steps.insert((set, column, item.site, ends_line), reach);
+        self.steps.insert(step, reach);
         self.scratch = states;
         reach
     }
 
-    fn analyse(&mut self, columns: &Columns<'_>, shape: &Shape, start: State, ends_line: bool) -> Analysis {
-        let (items, mut probes): (Vec<_>, _) = (columns.items(shape).collect(), Vec::new());
+    fn analyse(&mut self, columns: &Columns<'_>, items: &[Item<'_>], start: State, ends_line: bool) -> Analysis {
+        let mut probes = Vec::new();
         let (mut set, mut open, mut may_end, mut may_be_lost) = (self.set_of(&[start]), (0, start), false, false);
         for (index, item) in items.iter().enumerate() {
             let (hole, is_last) =
                 (index.checked_sub(1).and_then(|before| items[before].hole), index + 1 == items.len());
-            let reach = self.step(columns, set, hole.map(|hole| hole.column), item, is_last && ends_line);
+            let reach = self.step(columns, (set, hole.map(|hole| hole.column), item.site, is_last && ends_line));
             (set, may_end, may_be_lost) =
                 (reach.set, may_end | reach.may_find | reach.may_lose, may_be_lost | reach.may_lose);
-            let states = &self.sets[set as usize][..];
-            if states.is_empty() && (!may_be_lost || index == 0) {
+            if reach.first.is_none() && (!may_be_lost || index == 0) {
                 return Analysis {
                     probes: Vec::new(),
                     verdict: if may_be_lost { Verdict::Maybe } else { Verdict::Yes },
                 };
             }
-            if states.len() > 1 && !is_last {
+            if reach.has_more && !is_last {
                 continue;
             }
             if std::mem::take(&mut may_end) {
@@ -124,7 +137,7 @@ impl Matcher<'_> {
                 let steps = items[open.0..=index].array_windows().filter_map(step).collect();
                 probes.push(Probe { state: open.1, steps, ends_line: is_last && ends_line });
             }
-            let Some(&state) = states.first() else { return Analysis { probes, verdict: Verdict::Maybe } };
+            let Some(state) = reach.first else { return Analysis { probes, verdict: Verdict::Maybe } };
             open = (index, state);
         }
         if !ends_line {
@@ -192,13 +205,19 @@ pub fn judge(
         sets: Vec::new(),
         set_ids: Map::default(),
         steps: Map::default(),
+        latest: Vec::new(),
         at_cuts: Vec::new(),
         scratch: Vec::new(),
     };
     let (first, later): (Vec<&Shape>, Vec<&Shape>) = shapes.iter().partition(|shape| shape.starts_line || !by_lines);
     let (mut analyses, mut start) = (Vec::new(), matcher.automaton.start);
     for group in [&first, &later] {
-        analyses.extend(group.iter().map(|shape| matcher.analyse(columns, shape, start, shape.ends_line || !by_lines)));
+        let mut items = Vec::new();
+        for shape in group {
+            items.clear();
+            columns.items(shape).for_each(|item| items.push(item));
+            analyses.push(matcher.analyse(columns, &items, start, shape.ends_line || !by_lines));
+        }
         tidy(&mut matcher.at_cuts);
         start = matcher.at_cuts.first().copied().unwrap_or(LOST);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logbale_codec::{Segments, Unread};
-use logbale_runtime::{Turn, spawned};
+use logbale_runtime::Turn;
 
 use super::Verdict;
 use crate::reader::OpenArchive;
@@ -29,7 +29,7 @@ impl<'a> Shares<'a> {
 
     fn objects(&mut self, segments: &Segments) -> Result<&(Arc<OpenArchive>, Vec<usize>), Stop> {
         if self.objects.is_none() {
-            let archive = self.turn.wait(spawned(self.target.clone().objects()))?;
+            let archive = self.target.fetch(self.turn, self.target.clone().objects())?;
             let is_there = |&ordinal: &usize| !archive.manifest.entries[ordinal].content.is_empty();
             let ordinals: Vec<_> = archive.ordinals_in(self.block).filter(is_there).collect();
             self.objects = (ordinals.len() == segments.shares.len()).then_some((archive, ordinals));

@@ -50,6 +50,8 @@ enum Source {
 
 pub struct Values {
     known: HashMap<(State, Source), Vec<State>, foldhash::fast::RandomState>,
+    /// By word: the first state that it was run from, and where that led.
+    first_runs: Vec<Option<(State, State)>>,
     /// How many more bytes may be run. Past that, decoding the block is quicker.
     budget: isize,
 }
@@ -61,7 +63,7 @@ pub fn tidy(states: &mut Vec<State>) {
 
 impl Values {
     pub fn new(budget: usize) -> Self {
-        Self { known: HashMap::default(), budget: budget as isize }
+        Self { known: HashMap::default(), first_runs: Vec::new(), budget: budget as isize }
     }
 
     /// Then what it has said is of no use.
@@ -88,8 +90,12 @@ impl Values {
                 _ if self.budget < 0 => vec![LOST],
                 Source::Words(words) => {
                     let (mut is_reached, mut reached) = ([false; MAX_STATES], Vec::new());
-                    for word in columns.words(words) {
-                        let after = automaton.run(state, word);
+                    self.first_runs.resize(columns.word_count(), None);
+                    for (number, word) in columns.words(words) {
+                        let after = match &mut self.first_runs[number] {
+                            Some(first) => automaton.run_beside(state, *first, word),
+                            first => first.insert((state, automaton.run(state, word))).1,
+                        };
                         reached
                             .extend((!std::mem::replace(&mut is_reached[usize::from(after)], true)).then_some(after));
                         self.budget -= word.len() as isize;
