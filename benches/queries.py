@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -20,7 +21,9 @@ COMMON_WORD, NO_LITERAL = "a common word, counted", "a regex with no literal, co
 
 
 def absent(rng: random.Random) -> str:
-    return f"{rng.getrandbits(96):024x}"
+    """An id in one of two common spellings."""
+    made = uuid.UUID(int=rng.getrandbits(128))
+    return rng.choice((made.hex, str(made)))
 
 
 def draw(text: bytes, rng: random.Random, pattern: bytes, counts: range) -> Iterator[str]:

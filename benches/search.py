@@ -102,8 +102,8 @@ def main() -> None:
             for kind, ours, theirs in measure_set(logs, Race(Path(scratch), args.runs), args):
                 print(f"{logs.name}: {kind}: {ours * 1000:.0f} ms against {theirs * 1000:.0f}", file=sys.stderr)
                 times[kind].append((ours, theirs))
-            grep: Command = [args.logbale, "--home", "home", "grep", absent(random.Random(args.seed))]
-            shares.append(fetched_share(grep, Path(scratch)))
+            grep, rng = [args.logbale, "--home", "home", "grep"], random.Random(f"{args.seed} {logs.name}")
+            shares += [fetched_share([*grep, absent(rng)], Path(scratch)) for _ in range(4)]
 
     def row(kind: str, peer: str, target: float) -> list[str]:
         ours, theirs = (mean(pair[side] for pair in times[kind]) * 1000 for side in (0, 1))
