@@ -25,7 +25,7 @@ pub fn misses_nothing(text: &[u8], stored_len: usize, others: &[Vec<u8>]) -> f64
     };
     let is_edge = |at: Option<usize>| !at.and_then(|at| text.get(at)).is_some_and(u8::is_ascii_alphanumeric);
     for start in (0..text.len()).step_by(text.len() / 300 + 1) {
-        for end in [5, 6, 8, 9, 12, 16, 17, 23, 36, 70].map(|len| text.len().min(start + len)) {
+        for end in [5, 6, 8, 9, 12, 16, 17, 23, 32, 36, 70].map(|len| text.len().min(start + len)) {
             let (part, is_closed) = (&text[start..end], [is_edge(start.checked_sub(1)), is_edge(Some(end))]);
             assert!(
                 may_have(part, is_closed) && may_have(&part.to_ascii_uppercase(), [false; 2]),

@@ -3,12 +3,13 @@
 use hashbrown::HashTable;
 use wide::u8x32;
 
-use crate::terms::{Coverage, Kind, LEAST_RUN, Term, WINDOW, address, grams, hash, length_bit, uuid_middle};
+use crate::terms::{Coverage, Kind, LEAST_RUN, Term, WINDOW, address, grams, hash, length_bit, sample, uuid_middle};
 
 /// Numbers of one length are left out if there is one for every so many stored bytes. They are most often measurements.
 const BYTES_FOR_A_NUMBER: usize = 24;
-/// The runs of one kind that are sampled may have one byte for every so many that are stored.
-const BYTES_FOR_A_SAMPLED_BYTE: usize = 40;
+/// Each is a window, and for how many stored bytes the runs of one kind that are sampled by it may have one.
+/// The second takes a third as many terms, and still rules out a trace id among many longer hashes.
+const SAMPLINGS: [(usize, usize); 2] = [(WINDOW, 40), (2 * WINDOW, 2)];
 const RECENT: usize = 1 << 11;
 
 #[derive(Default)]
@@ -168,19 +169,25 @@ impl<'a> Gatherer<'a> {
             }
             long.sort_unstable_by_key(|&(reach, _)| std::cmp::Reverse(reach));
             coverage.reach[kind as usize] = long.first().map_or(short, |&(reach, _)| reach) as u32;
-            coverage.unsampled[kind as usize] = short as u32;
-            let mut room = 512 + stored_len / BYTES_FOR_A_SAMPLED_BYTE;
+            let mut rooms = SAMPLINGS.map(|(window, cost)| (window, 512 + stored_len / cost));
+            let mut unsampled = short;
             for alike in long.chunk_by(|left, right| left.0 == right.0) {
-                let Some(left) = room.checked_sub(alike.iter().map(|(_, run)| run.len()).sum()) else {
-                    coverage.unsampled[kind as usize] = alike[0].0 as u32;
+                let (reach, len) = (alike[0].0, alike.iter().map(|(_, run)| run.len()).sum::<usize>());
+                if reach <= unsampled {
+                    break;
+                }
+                let Some((window, room)) = rooms.iter_mut().find(|(window, room)| *window <= reach && len <= *room)
+                else {
+                    unsampled = reach;
                     break;
                 };
-                room = left;
+                (*room, unsampled) = (*room - len, unsampled.max(*window - 1));
                 for (_, run) in alike {
                     let grams: Vec<_> = grams(run).collect();
-                    terms.extend(grams.windows(WINDOW - 7).filter_map(|window| window.iter().min()));
+                    terms.extend(grams.windows(*window - 7).filter_map(|window| sample(window.iter().copied())));
                 }
             }
+            coverage.unsampled[kind as usize] = unsampled as u32;
         }
         terms.sort_unstable();
         terms.dedup();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Shorter runs are too common to tell blocks apart.
 pub const LEAST_RUN: usize = 8;
-/// Of each stretch this long in a sampled run, the eight bytes with the least hash are a term.
+/// Of each stretch this long, or twice as long, in a sampled run, the eight bytes with the least hash are a term.
 pub const WINDOW: usize = 16;
 /// `-2113-447f-9f52-`.
 pub const UUID_MIDDLE: usize = 16;
@@ -89,6 +89,11 @@ pub fn grams(run: &[u8]) -> impl Iterator<Item = Term> {
     run.windows(8).map(hash)
 }
 
+/// The term of a stretch with these `grams`. The least hashes all start with zeros, and would crowd into the same buckets.
+pub fn sample(grams: impl Iterator<Item = Term>) -> Option<Term> {
+    grams.min().map(Term::reverse_bits)
+}
+
 #[inline]
 pub fn uuid_middle(text: &[u8]) -> Option<&[u8]> {
     // It has no branch for each byte, so that all are looked at together.
@@ -111,7 +116,7 @@ pub fn address(text: &[u8]) -> Option<(&[u8], usize)> {
 /// What a block's terms do not cover. Each array is by [`Kind`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
-    /// The greatest [reach](Kind::reach) of any run, and of any that is not sampled.
+    /// The greatest [reach](Kind::reach) of any run, and the length above which a string in one is sure to hold a sample.
     pub(crate) reach: [u32; 4],
     pub(crate) unsampled: [u32; 4],
     /// A bit for each length of which some runs are no terms.
@@ -159,7 +164,7 @@ impl Needle {
                 kind: Kind::of(run),
                 len: run.len(),
                 is_whole: (is_closed[0] || own.start != all.start) && (is_closed[1] || own.end != all.end),
-                sample: grams(run).min().filter(|_| run.len() >= WINDOW),
+                sample: sample(grams(run)).filter(|_| run.len() >= WINDOW),
             }
         }));
         let is_its_escape = |code: &u8| format!("\\u{code:04x}").as_bytes().starts_with(&text.to_ascii_lowercase());

@@ -186,6 +186,10 @@ fn the_index_rules_out_ids_addresses_and_words_that_a_block_lacks() {
         let others: Vec<_> = (0..500).map(|_| draw(kind).into_bytes()).collect();
         assert!(checks::misses_nothing(text.as_bytes(), 100_000, &others) > 0.93, "{kind}");
     }
+    // So many that they are sampled more thinly.
+    let digests: String = (0..600).map(|_| format!("{}{}\n", draw(0), draw(0))).collect();
+    let others: Vec<_> = (0..500).map(|_| draw(0).into_bytes()).collect();
+    assert!(checks::misses_nothing(digests.as_bytes(), 100_000, &others) > 0.93);
 }
 
 #[test]
