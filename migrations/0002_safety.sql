@@ -104,6 +104,13 @@ CREATE INDEX job_members_by_range ON job_members (id_range);
 ALTER TABLE archives ADD COLUMN is_forgotten <int> NOT NULL DEFAULT 0;
 CREATE INDEX archives_forgotten ON archives (is_forgotten);
 
+-- What its objects took in their source, which is less than their content if they were compressed.
+ALTER TABLE archives ADD COLUMN source_size <int> NOT NULL DEFAULT 0;
+UPDATE archives SET source_size = (SELECT COALESCE(SUM(o.size), 0) FROM placements p JOIN objects o ON o.id = p.object_id
+    WHERE p.archive_id = archives.id);
+ALTER TABLE jobs ADD COLUMN source_bytes <int> NOT NULL DEFAULT 0;
+UPDATE jobs SET source_bytes = CASE WHEN objects_decoded = 0 THEN uncompressed_bytes ELSE source_bytes_settled END;
+
 -- No object's id is used twice.
 ALTER TABLE counters ADD COLUMN last_object <int> NOT NULL DEFAULT 0;
 UPDATE counters SET last_object = (SELECT COALESCE(MAX(id), 0) FROM objects) WHERE last_object = 0;
@@ -142,3 +149,8 @@ CREATE INDEX job_steps_by_round ON job_steps (job_id, rounds, step);
 ALTER TABLE jobs ADD COLUMN findings <bytes>;
 ALTER TABLE jobs ADD COLUMN records <int> NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN files <int> NOT NULL DEFAULT 0;
+
+-- The class, key and tags that its latest archive was stored with.
+ALTER TABLE directories ADD COLUMN storage <bytes>;
+-- 1 if its retention counts from each archive's last event.
+ALTER TABLE datasets ADD COLUMN retains_by_events <int> NOT NULL DEFAULT 0;

@@ -96,7 +96,7 @@ async fn act(rig: &mut Rig, rng: &mut Rng) {
         9 => match rng.u8(..4) {
             0 => drop(rig.catalog.delete_dataset(&scratch).await),
             1 => drop(rig.catalog.set_hold(&scratch, rng.bool().then_some("a case")).await),
-            _ => drop(rig.catalog.set_dataset(&scratch, None, Some(Some(Duration::ZERO)), Some(Duration::ZERO)).await),
+            _ => drop(rig.set_dataset(&scratch, None, Some(Some(Duration::ZERO)), Some(Duration::ZERO)).await),
         },
         _ => drop(rig.clean().await),
     }

@@ -9,7 +9,7 @@ use crate::support::quick_outages;
 use crate::support::servers::Server;
 
 /// The tests that every database must pass, by the starts of their names.
-const SUITE: [&str; 21] = [
+const SUITE: [&str; 23] = [
     "answers::",
     "api::",
     "audit::",
@@ -31,6 +31,8 @@ const SUITE: [&str; 21] = [
     "search_commands::",
     "source_cleanup::",
     "sources::",
+    "upkeep::retention",
+    "upkeep::every_file",
 ];
 /// Those among them that look at SQLite's own file or lock.
 const SQLITE_ONLY: [&str; 1] = ["sqlite"];

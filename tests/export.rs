@@ -55,8 +55,11 @@ fn archived() -> (S3Server, Cli) {
 
 fn assert_each_record_once(server: &S3Server) {
     let lines = |prefix: &str| {
-        let texts =
-            server.bucket.keys(prefix).into_iter().map(|key| server.bucket.0.lock().objects[&key].bytes.clone());
+        let texts = server
+            .bucket
+            .keys(prefix)
+            .into_iter()
+            .map(|key| server.bucket.0.lock().objects[&format!("{prefix}{key}")].bytes.clone());
         let mut lines: Vec<_> =
             String::from_utf8(texts.flatten().collect()).unwrap().lines().map(str::to_owned).collect();
         lines.sort();

@@ -89,7 +89,7 @@ async fn freeze_deletes(rig: &mut Rig) {
     rig.compress(&["noise"]).await;
     assert_eq!(rig.clean().await.sources_deleted, 1);
     let name = "deleting".parse().unwrap();
-    rig.catalog.set_dataset(&name, None, Some(Some(Duration::ZERO)), None).await.unwrap();
+    rig.set_dataset(&name, None, Some(Some(Duration::ZERO)), None).await.unwrap();
     assert_eq!(rig.clean().await.archives_expired, 1);
     rig.dataset = "spending".to_owned();
     rig.compress(&[SPENT]).await;
@@ -120,7 +120,7 @@ async fn freeze(directory: &Path) {
         }
     }
     let held = "level_3".parse().unwrap();
-    rig.catalog.set_dataset(&held, Some("Europe/Paris"), Some(Some(Duration::from_secs(86_400))), None).await.unwrap();
+    rig.set_dataset(&held, Some("Europe/Paris"), Some(Some(Duration::from_secs(86_400))), None).await.unwrap();
     rig.catalog.set_hold(&held, Some("a case")).await.unwrap();
     add_source(&rig, "level_1", Schedule::default()).await;
     write_file(&directory.join("expected.json"), serde_json::to_vec_pretty(&read_back(&rig).await).unwrap());

@@ -47,3 +47,4 @@ mod sources;
 mod store_contract;
 mod support;
 mod temporal;
+mod upkeep;

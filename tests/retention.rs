@@ -79,7 +79,7 @@ async fn a_hold_or_a_longer_retention_brings_back_what_has_expired() {
 async fn a_hold_is_checked_again_when_the_delete_is_sent() {
     let (rig, dataset) = (Rig::with_logs(2).await, DatasetName::default());
     rig.compress(&["logs"]).await;
-    rig.catalog.set_dataset(&dataset, None, None, Some(std::time::Duration::ZERO)).await.unwrap();
+    rig.set_dataset(&dataset, None, None, Some(std::time::Duration::ZERO)).await.unwrap();
     rig.catalog.delete_dataset(&dataset).await.unwrap();
     let queue = rig.catalog.queues().await.unwrap().remove(0);
     let due = rig.catalog.due_tombstones(&queue, 0, 10).await.unwrap();
@@ -95,7 +95,7 @@ async fn a_hold_is_checked_again_when_the_delete_is_sent() {
 async fn a_marker_goes_before_its_archive_and_is_not_sent_twice() {
     let (rig, dataset) = (Rig::with_logs(2).await, DatasetName::default());
     rig.compress(&["logs"]).await;
-    rig.catalog.set_dataset(&dataset, None, None, Some(std::time::Duration::ZERO)).await.unwrap();
+    rig.set_dataset(&dataset, None, None, Some(std::time::Duration::ZERO)).await.unwrap();
     rig.catalog.delete_dataset(&dataset).await.unwrap();
     for (denied, left) in [(".ok", 2), (".bale", 1), (".ok", 0)] {
         let refuses = move |key: &[u8]| key.ends_with(denied.as_bytes());
@@ -144,7 +144,7 @@ async fn d12_a_reader_completes_though_its_archives_expire() {
     let query = rig.query();
     let found: Vec<_> = query.objects(&scope).try_collect().await.unwrap();
     rig.backdoor().await.run(AGE).await;
-    rig.catalog.set_dataset(&scope.dataset, None, Some(Some(PATIENT)), None).await.unwrap();
+    rig.set_dataset(&scope.dataset, None, Some(Some(PATIENT)), None).await.unwrap();
     assert_eq!(rig.clean().await.archives_expired, 2);
     assert!(rig.archived().await.is_empty());
     for found in &found {

@@ -97,7 +97,7 @@ async fn an_expired_object_is_not_taken_again() {
     let rig = Rig::with_logs(2).await;
     let source = add_source(&rig, "default", Schedule { batch_age: AT_ONCE, ..Schedule::default() }).await;
     scan(&rig, &source, true).await;
-    rig.catalog.set_dataset(&Default::default(), None, Some(Some(AT_ONCE)), Some(AT_ONCE)).await.unwrap();
+    rig.set_dataset(&Default::default(), None, Some(Some(AT_ONCE)), Some(AT_ONCE)).await.unwrap();
     assert_eq!((rig.clean().await.archives_deleted, scan(&rig, &source, true).await), (1, 0));
 }
 

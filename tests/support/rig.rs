@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use logbale_catalog::{Catalog, Job, NewJob};
+use logbale_catalog::{Catalog, DatasetChange, Job, NewJob};
 use logbale_cleaner::{Chores, Cleaner, Report};
 use logbale_coordinator::{Coordinator, JobSubmitter, RunnerOptions};
 use logbale_examples::{Kind, log};
@@ -16,7 +17,7 @@ use logbale_query::{Query, Scope, Versions};
 use logbale_runner_embedded::EmbeddedRunner;
 use logbale_runtime::Cores;
 use logbale_store::{Memory, Stores};
-use logbale_task_io::{JobId, Location, OutputConfig, Selection, SourceCleanup, StoreRef};
+use logbale_task_io::{DatasetName, JobId, Location, OutputConfig, Selection, SourceCleanup, StoreRef};
 use logbale_worker::Worker;
 use tempfile::TempDir;
 
@@ -71,7 +72,7 @@ impl Rig {
 
     async fn open(scratch: Arc<TempDir>, database: Option<String>, memory: Memory) -> Self {
         let catalog = match &database {
-            Some(url) => Catalog::open_server(url, std::time::Duration::from_secs(10), quick_outages()).await.unwrap(),
+            Some(url) => Catalog::open_server(url, Duration::from_secs(10), quick_outages()).await.unwrap(),
             None => Catalog::open_sqlite(&scratch.path().join("catalog.db"), quick_outages()).await.unwrap(),
         };
         let stores = Arc::new(Stores::new(quick_outages()));
@@ -154,8 +155,18 @@ impl Rig {
         self.run(id).await
     }
 
+    pub async fn set_dataset(
+        &self,
+        name: &DatasetName,
+        zone: Option<&str>,
+        retain: Option<Option<Duration>>,
+        grace: Option<Duration>,
+    ) -> logbale_catalog::Result<()> {
+        self.catalog.set_dataset(name, &DatasetChange { zone, retain, grace, ..DatasetChange::default() }).await
+    }
+
     pub fn cleaner(&self) -> Cleaner {
-        Cleaner::new(self.query(), std::time::Duration::from_secs(60))
+        Cleaner::new(self.query(), Duration::from_secs(60))
     }
 
     pub async fn clean(&self) -> Report {

@@ -20,6 +20,6 @@ pub use block::{Block, Checked, MAX_BLOCK_LEN, PackedBlock, Start};
 pub use error::{Damage, Unknown};
 pub use index::Index;
 pub use manifest::{Entry, Hash, Hasher, Header, Manifest, Outline, SourceContainer};
-pub use packer::{Packer, PlainBlock};
+pub use packer::{Packer, PlainBlock, usual_block_len};
 pub use terms::{Coverage, Needle, Term};
 pub use writer::Writer;

@@ -105,6 +105,11 @@ fn even_len(len: u64, largest: usize) -> usize {
     }
 }
 
+/// How long the blocks of content of about `len` bytes are at first.
+pub fn usual_block_len(len: u64, level: u8, max_block_len: usize) -> usize {
+    even_len(len, block_len(level).min(max_block_len))
+}
+
 fn count_lines(text: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', text).count()
 }
@@ -122,7 +127,7 @@ impl Packer {
     /// A packer whose blocks come out even if the content has about `estimated_len` bytes.
     /// None is made much longer than `max_block_len`, which is at least 2 MiB.
     pub fn new(estimated_len: u64, level: u8, max_block_len: usize, context: Context) -> Self {
-        let block_len = even_len(estimated_len, block_len(level).min(max_block_len));
+        let block_len = usual_block_len(estimated_len, level, max_block_len);
         Self {
             estimated_len,
             block_len,

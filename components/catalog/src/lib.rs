@@ -21,10 +21,12 @@ pub use census::Census;
 #[cfg(feature = "checks")]
 pub use database::first_schema;
 pub use database::{Catalog, Reserve};
-pub use datasets::{Dataset, Field, MAX_FIELDS, Restored, UnsavedSettings};
+pub use datasets::{Dataset, DatasetChange, Field, MAX_FIELDS, Restored, Retention, UnsavedSettings};
 pub use deletion::{Backlog, CleanupGroup, DeletionRecord, Queue, Tombstone, TombstoneKind};
 pub use error::{Error, Result};
-pub use jobs::{Commit, ListedObject, NewJob, Note, RunnerState, RunnerTask, StepResult, TaskResult, TaskState};
+pub use jobs::{
+    Commit, ListedObject, NewJob, Note, RunnerState, RunnerTask, StepResult, TaskResult, TaskState, name_group,
+};
 pub use logbale_coordinator::{
     Attempt, Claimed, Job, JobKind, JobObject, JobStatus, OwnJob, Owner, Persist, Position, Settlement, Totals, Wait,
 };

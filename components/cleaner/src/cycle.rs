@@ -71,6 +71,9 @@ impl Cleaner {
             self.tombstone_sources(report).await?;
         }
         if chores == Chores::Everything {
+            for (dataset, _) in self.catalog.retentions().await?.iter().filter(|(_, kept)| kept.rules.is_some()) {
+                self.read_times(dataset, report).await?;
+            }
             let expired = self.catalog.expire_archives().await?;
             let foreign = self.catalog.count_foreign_past_retention().await?;
             let mut report = report.lock();
@@ -85,6 +88,19 @@ impl Cleaner {
         self.catalog.forget_old_jobs().await?;
         self.catalog.keep_reserve();
         self.catalog.forget_dead_owners().await
+    }
+
+    /// An archive expires by its events only once today's rules have read them.
+    async fn read_times(&self, dataset: &logbale_task_io::DatasetName, report: &Mutex<Report>) -> Result<()> {
+        let rules = self.catalog.rules(dataset).await?;
+        for archive in self.catalog.archives_read_otherwise(dataset, rules.version).await? {
+            let read = async { Ok::<_, logbale_store::Error>(self.query.read_times(&archive, &rules).await) };
+            // One that is slow goes on in the next cycle, or stays until a search has read it.
+            if let Ok(Err(error)) = self.patiently(&archive.location.store, report, read).await {
+                report.lock().fail(archive.location, error);
+            }
+        }
+        Ok(())
     }
 
     /// Runs cycles until nothing is throttled, or until they have drained nothing for `patience`.
@@ -159,7 +175,7 @@ impl Cleaner {
         }
         for dataset in self.catalog.datasets().await?.into_iter().filter(|dataset| dataset.hold.is_none()) {
             let (action, mut after) = (if dataset.grace.is_zero() { "delete" } else { "expire" }, 0);
-            while let Some(retain) = dataset.retain
+            while let Some(retain) = dataset.retention()?
                 && let page @ [.., last] = &self.catalog.expiring(&dataset.name, retain, after).await?[..]
             {
                 page.iter().for_each(|old| plan(action, old.location.clone(), old.size, "it is past its retention"));

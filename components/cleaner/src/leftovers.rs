@@ -45,7 +45,8 @@ impl Cleaner {
     }
 
     async fn settle(&self, archive: &UnsettledArchive, report: &Mutex<Report>) -> logbale_worker::Result<()> {
-        let store = self.query.stores.open(&archive.location.store).await?;
+        let storage = self.catalog.storage_beside(&archive.location).await?;
+        let store = self.query.stores.open_as(&archive.location.store, &storage).await?;
         if archive.published {
             logbale_worker::mark(&self.catalog, &*store, archive.name, &archive.location).await?;
             report.lock().markers_written += 1;

@@ -40,8 +40,9 @@ impl Cleaner {
             while let Some(unsaved) = next {
                 let directory = &unsaved.directory;
                 let file = directory.join(SavedSettings::file_name(&unsaved.settings.catalog));
+                let storage = self.catalog.storage_beside(&file).await?;
                 let write = async {
-                    let store = self.query.stores.open(&file.store).await?;
+                    let store = self.query.stores.open_as(&file.store, &storage).await?;
                     // A copy that this catalog has missed may be the only record of a hold, so nothing overwrites it.
                     if let Some(doubt) = self.doubt_in(&*store, directory, false).await {
                         return Err(Error::new(ErrorKind::Other, doubt));

@@ -44,6 +44,10 @@ pub struct ConfigFile {
     pub timestamp_key: Option<String>,
     pub unstructured: Option<bool>,
     pub target_archive_size: Option<Spanned<ByteSize>>,
+    pub storage_class: Option<String>,
+    pub sse_kms_key_id: Option<String>,
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
     database_url: Option<SecretString>,
     runner: Option<String>,
     #[serde(default, deserialize_with = "some_span")]

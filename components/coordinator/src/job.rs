@@ -97,6 +97,8 @@ pub struct Totals {
     pub objects_decoded: u64,
     pub source_bytes_planned: u64,
     pub source_bytes_settled: u64,
+    /// What the archived objects took in their source.
+    pub source_bytes: u64,
     pub uncompressed_bytes: u64,
     pub compressed_bytes: u64,
     pub sources_deleted: u64,

@@ -130,7 +130,7 @@ impl JobFile {
             compression_level: output.compression_level.unwrap_or(defaults.compression_level),
             timestamp_key: input.timestamp_key.or(defaults.timestamp_key),
             unstructured: input.unstructured.unwrap_or(defaults.unstructured),
-            destination: defaults.destination,
+            ..defaults
         };
         Ok(Self {
             selection: Selection { sources: vec![source], reach, ..Selection::default() },

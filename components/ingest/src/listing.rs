@@ -54,6 +54,28 @@ impl Ingest {
         self.close(id, listed.await).await
     }
 
+    /// Shows `visit` each page of the objects that a job for `selection` would have. It changes nothing.
+    pub async fn each_page(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(&StoreRef, Vec<ObjectMeta>),
+    ) -> Result<()> {
+        let filter = Filter::new(selection)?;
+        for (index, source) in selection.sources.iter().enumerate() {
+            let failed = |error| Error::List { location: source.clone(), error };
+            let store = self.stores.open(&source.store).await.map_err(failed)?;
+            let is_listed =
+                |key: &Key| selection.sources[..index].iter().any(|earlier| earlier.covers(&source.store, key));
+            let mut pages = pages_of(&*store, &source.key, selection.reach);
+            while let Some(page) = pages.try_next().await.map_err(failed)? {
+                let objects = page.into_iter().filter_map(|listed| self.admit(listed, source, &filter));
+                let objects = objects.filter(|object| object.failure.is_none() && !is_listed(&object.meta.key));
+                visit(&source.store, objects.map(|object| object.meta).collect());
+            }
+        }
+        Ok(())
+    }
+
     /// The latest job that was listed in full, of `retried` and those that it retries in turn.
     pub async fn listed_origin(&self, mut retried: Option<JobId>) -> Result<Option<Job>> {
         while let Some(id) = retried {
@@ -113,6 +135,7 @@ impl Ingest {
     /// An object that cannot be found is kept as it was, and fails again with the reason.
     async fn look_again(&self, object: JobObject, failed: bool) -> JobObject {
         if failed
+            && self.stores.piped(&object.meta).is_none()
             && let Ok(store) = self.stores.open(&object.store).await
             && let Ok(meta) = store.head(&object.meta.key).await
         {

@@ -21,6 +21,8 @@ const SHOWN: usize = 10;
 pub enum Named {
     /// Whole keys, in the store of the request's one source.
     Keys(Vec<Key>),
+    /// What was [lent](logbale_store::Stores::lend) as the request's one source.
+    Piped(ObjectMeta),
     /// Object metadata rows, which `source` must cover if it is given.
     Ids { ids: Vec<ObjectId>, source: Option<SourceId> },
 }
@@ -49,7 +51,16 @@ impl Ingest {
         let objects = match (named, request.sources()) {
             (None, _) => return Ok(NewJob::new(request.config().clone())),
             (Some(Named::Keys(keys)), [source]) => self.look_up_keys(source, keys).await?,
-            (Some(Named::Keys(_)), _) => return Err(Error::Invalid("keys go with exactly one source".to_owned())),
+            (Some(Named::Piped(meta)), [source]) => {
+                let is_name = meta.key.len() <= Key::MAX_LEN && !meta.key.file_name().is_empty();
+                if !is_name || self.is_own(source, &meta.key) {
+                    return Err(Error::Invalid(format!("{source} cannot be the name of a log")));
+                }
+                vec![(self.stores.as_listed(&source.store), ListedObject { meta: meta.clone(), failure: None })]
+            }
+            (Some(Named::Keys(_) | Named::Piped(_)), _) => {
+                return Err(Error::Invalid("keys go with exactly one source".to_owned()));
+            }
             (Some(Named::Ids { ids, source }), sources) => self.look_up_ids(ids, *source, sources).await?,
         };
         Ok(NewJob { objects, listed: true, ..NewJob::new(request.config().clone()) })

@@ -2,6 +2,7 @@
 
 use futures::TryStreamExt;
 use logbale_catalog::{Catalog, NewJob};
+use logbale_records::has_compressed_name;
 use logbale_store::{ErrorKind, Listed, Store, Stores};
 use logbale_task_io::{
     ArchiveName, Filter, InputConfig, JobConfig, JobId, Location, OutputConfig, Reach, Schedule, Selection, Service,
@@ -39,6 +40,11 @@ impl Request {
     /// Has each source deleted once it is archived.
     pub fn deleting_sources(mut self, terms: SourceCleanup, stores: &Stores) -> Result<Self> {
         self.config.cleanup = Some(terms);
+        if let Some(source) = self.sources().first().filter(|_| self.config.output.storage.is_cold()) {
+            let reason =
+                "an archive in that storage class cannot be read back first; let a lifecycle rule move it there later";
+            return Err(Error::Cleanup { location: source.clone(), reason: reason.to_owned() });
+        }
         for source in self.sources() {
             let reason = match source.store {
                 StoreRef::Bucket { service: Service::Gcs, .. } => {
@@ -52,6 +58,14 @@ impl Request {
             return Err(Error::Cleanup { location: source.clone(), reason: reason.to_owned() });
         }
         Ok(self)
+    }
+
+    /// For one that names its objects, so that no retry lists its sources.
+    pub fn of_named_objects(mut self) -> Self {
+        if let InputConfig::ObjectMetadata { listed_from: Some(selection) } = &mut self.config.input {
+            selection.reach = Reach::Named;
+        }
+        self
     }
 
     pub fn config(&self) -> &JobConfig {
@@ -80,7 +94,7 @@ impl Request {
         match self.find_sources(stores).await {
             // A prefix in a bucket is not there until its first object is.
             Err(Error::NoSuchSource(_)) if location.store != StoreRef::Local => {}
-            found => found?,
+            found => drop(found?),
         }
         Ok(SourceConfig { location: location.clone(), job: self.config, queue, schedule })
     }
@@ -98,7 +112,10 @@ impl Request {
             .collect::<Vec<_>>()
         {
             let guards = async {
-                let store = stores.open(&source.store).await?;
+                // The test writes an object, which a bucket may take only with its key.
+                let output = &self.config.output;
+                let storage = (source.store == output.destination.store).then(|| output.storage.clone());
+                let store = stores.open_as(&source.store, &storage.unwrap_or_default()).await?;
                 let is_object = self.reach() == Reach::Prefixed || store.head(&source.key).await.is_ok();
                 store.guards_deletes(&if is_object { source.key.parent() } else { source.key.clone() }).await
             };
@@ -116,15 +133,28 @@ impl Request {
         probe_destination(stores, &self.config.output.destination).await
     }
 
-    /// Checks that each source can be listed, and that there is something at it.
-    pub async fn find_sources(&self, stores: &Stores) -> Result<()> {
+    /// Checks that each source can be listed, and that there is something at it. Gives a warning if their first pages
+    /// show that the job will keep sources that it is asked to delete.
+    pub async fn find_sources(&self, stores: &Stores) -> Result<Option<String>> {
+        let (filter, mut kept) = (Filter::new(&self.config.selection().cloned().unwrap_or_default())?, None);
         for source in self.sources() {
             let failed = |error| Error::List { location: source.clone(), error };
             let store = stores.open(&source.store).await.map_err(failed)?;
             let first_page = pages_of(&*store, &source.key, self.reach()).try_next().await.map_err(failed)?;
             require_present(&*store, source, first_page.as_deref()).await?;
+            kept = kept.or(first_page.into_iter().flatten().find_map(|listed| match listed {
+                Listed::Object(meta) if has_compressed_name(&meta.key) && filter.wants(&source.key, &meta.key) => {
+                    Some(Location::new(&source.store, &meta.key))
+                }
+                _ => None,
+            }));
         }
-        Ok(())
+        Ok(kept.filter(|_| self.config.cleanup.is_some_and(|terms| !terms.accept_recompression)).map(|first| {
+            format!(
+                "compressed sources such as {first} will be archived and not deleted, since only their content is kept exactly; \
+                --accept-recompression (accept_recompression in the API) deletes them too"
+            )
+        }))
     }
 }
 

@@ -1,17 +1,19 @@
 //! Restores many objects: archive by archive, so that each block is decoded once.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
+use logbale_catalog::ArchivedObject;
 use logbale_store::Store;
-use logbale_task_io::{Location, StoreRef};
+use logbale_task_io::{Location, ObjectId, StoreRef};
 
 use crate::contents::contents;
 use crate::paths::Paths;
 use crate::restore::Restore;
 use crate::selection::{Ordinals, Selection};
 use crate::writers::Writers;
-use crate::{Error, Query, Result, Scope};
+use crate::{Error, Found, Query, Result, Scope, Versions};
 
 /// The next archive opens while this one's last blocks are written.
 const CONCURRENT_ARCHIVES: usize = 2;
@@ -33,6 +35,8 @@ pub struct Extracted {
     pub content_bytes: u64,
     /// Whether it was put into a new container.
     pub recompressed: bool,
+    /// Whether it is plain content under a name such as `.gz`.
+    pub is_misnamed: bool,
     pub outcome: Result<Outcome>,
 }
 
@@ -41,6 +45,8 @@ pub struct Extract {
     query: Query,
     archives: Selection,
     paths: Paths,
+    /// By archive and ordinal: the ids of the versions that are restored beside newer ones.
+    older: HashMap<(i64, usize), ObjectId>,
     target: Location,
     pub objects: u64,
     pub content_bytes: u64,
@@ -53,22 +59,28 @@ pub struct Extract {
 }
 
 impl Query {
-    /// Plans to restore one version of each object in `scope` under `target`.
+    /// Plans to restore the objects in `scope` under `target`.
     pub async fn plan_extract(&self, scope: &Scope, target: Location) -> Result<Extract> {
         let (mut archives, mut paths) =
             (Selection::default(), Paths::new(scope.source.as_ref(), matches!(target.store, StoreRef::Bucket { .. })));
         let (mut found, mut objects, mut content_bytes, mut older_versions) = (self.objects(scope), 0, 0, 0);
+        let (mut older, mut before) = (HashMap::new(), None::<ArchivedObject>);
         while let Some(found) = found.try_next().await? {
             paths.observe(&found.object.store, &found.object.meta.key);
             archives.insert(&found.object);
             objects += 1;
             older_versions += found.passed_over;
             content_bytes += found.object.content_size;
+            let same = before
+                .filter(|before| (&before.store, &before.meta.key) == (&found.object.store, &found.object.meta.key));
+            older.extend(same.map(|object| ((object.archive, object.ordinal), object.id)));
+            before = Some(found.object);
         }
         Ok(Extract {
             query: self.clone(),
             archives,
             paths,
+            older,
             target,
             objects,
             content_bytes,
@@ -76,6 +88,19 @@ impl Query {
             decoded: false,
             overwrite: false,
         })
+    }
+
+    /// How many older versions in `scope` have content that no other object repeats, and how much they have.
+    pub async fn only_in_older_versions(&self, scope: &Scope) -> Result<(u64, u64)> {
+        let all = Scope { versions: Versions::All, ..scope.clone() };
+        let (newest, within) = (self.select(scope).await?.unwrap_or_default(), self.select(&all).await?);
+        let repeated = self.repeated(&all, within.as_ref(), &self.catalog.rules(&scope.dataset).await?).await?;
+        let add = |(count, bytes), Found { object, .. }| {
+            let is_kept = [&newest, &repeated].iter().any(|some| some.contains(object.archive, object.ordinal));
+            let own = if is_kept { 0 } else { object.content_size };
+            std::future::ready(Ok((count + u64::from(own > 0), bytes + own)))
+        };
+        self.objects(&all).try_fold((0, 0), add).await
     }
 }
 
@@ -108,6 +133,7 @@ impl Extract {
                     objects,
                     content_bytes,
                     recompressed: false,
+                    is_misnamed: false,
                     outcome: Err(error),
                 });
             }
@@ -115,7 +141,8 @@ impl Extract {
         let restore = |ordinal: usize| {
             let entry = archive.manifest.entries[ordinal].clone();
             let source = archive.manifest.location_of(&entry);
-            let ((path, is_escaped), cores) = (self.paths.path(&source), self.query.cores.clone());
+            let suffix = self.older.get(&(id, ordinal)).map(|version| format!(".~{version}~")).unwrap_or_default();
+            let ((path, is_escaped), cores) = (self.paths.path_with(&source, &suffix), self.query.cores.clone());
             let (target, store) = (self.target.join(&*path), store.clone());
             Restore {
                 entry,

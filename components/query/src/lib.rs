@@ -22,8 +22,10 @@ use std::sync::Arc;
 
 use logbale_catalog::Catalog;
 use logbale_runtime::Cores;
+use logbale_store::ErrorKind;
 use logbale_store::Stores;
 use logbale_task_io::{JobId, Key, Location};
+use logbale_task_io::{Service, StoreRef};
 
 pub use extract::{Extract, Extracted, Outcome};
 pub use listing::{Found, Scope, Versions};
@@ -38,7 +40,7 @@ pub use verify::{Sha256Of, Standing, Verified};
 pub enum Error {
     #[error(transparent)]
     Catalog(#[from] logbale_catalog::Error),
-    #[error("cannot read the archive {archive}: {error}")]
+    #[error("cannot read the archive {archive}: {error}{}", how_to_restore(archive, error))]
     Unreadable { archive: Location, error: logbale_store::Error },
     #[error("the archive {archive} is damaged: {damage}")]
     Damaged { archive: Location, damage: logbale_archive::Damage },
@@ -50,6 +52,8 @@ pub enum Error {
     Ambiguous { path: Key, example: Location },
     #[error("its archive has been deleted")]
     Deleted,
+    #[error("cannot read {location}: {error}")]
+    Source { location: Location, error: logbale_store::Error },
     #[error("cannot write {location}: {error}")]
     Write { location: Location, error: logbale_store::Error },
     #[error("{0} exists and differs")]
@@ -91,16 +95,39 @@ pub struct Query {
     pub cores: Cores,
     /// Where its reads are counted.
     usage: Arc<Usage>,
+    tails: Option<Arc<reader::Tails>>,
 }
 
 impl Query {
     pub fn new(catalog: Catalog, stores: Arc<Stores>, cores: Cores) -> Self {
-        Self { catalog, stores, cores, usage: Arc::default() }
+        Self { catalog, stores, cores, usage: Arc::default(), tails: None }
+    }
+
+    /// One that does not read an archive's last bytes twice. It is for one request.
+    pub fn keeping_tails(self) -> Self {
+        Self { tails: Some(Arc::default()), ..self }
     }
 
     /// One that counts its reads apart from this one's, and those counts.
     pub fn counted(&self) -> (Self, Arc<Usage>) {
         let usage = Arc::<Usage>::default();
         (Self { usage: usage.clone(), ..self.clone() }, usage)
+    }
+}
+
+/// The command that brings a cold `archive` back, if that is the `error`.
+fn how_to_restore(archive: &Location, error: &logbale_store::Error) -> String {
+    let key = format!("'{}'", archive.key.to_string().replace('\'', r"'\''"));
+    match (&archive.store, error.kind) {
+        (StoreRef::Bucket { service: Service::Azure, bucket, .. }, ErrorKind::Cold) => {
+            format!(", with `az storage blob set-tier --tier Cool --container-name '{bucket}' --name {key}`")
+        }
+        (StoreRef::Bucket { bucket, endpoint, .. }, ErrorKind::Cold) => {
+            let endpoint = endpoint.as_ref().map(|url| format!(" --endpoint-url {url}")).unwrap_or_default();
+            format!(
+                ", with `aws s3api restore-object --bucket {bucket} --key {key} --restore-request Days=7{endpoint}`"
+            )
+        }
+        _ => String::new(),
     }
 }

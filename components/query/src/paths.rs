@@ -45,14 +45,22 @@ impl Paths {
 
     /// The path of an observed object, and whether it had to be escaped.
     pub fn path(&self, location: &Location) -> (Key, bool) {
-        let relative = location.key.relative_to(&self.source);
+        self.path_with(location, "")
+    }
+
+    /// The same, with a `suffix` to its name.
+    pub fn path_with(&self, location: &Location, suffix: &str) -> (Key, bool) {
+        let relative = &[location.key.relative_to(&self.source), suffix.as_bytes()].concat();
         let mut names = relative.split(|&byte| byte == b'/');
         let escaped = names.clone().next() == Some(ESCAPE_DIRECTORY.as_bytes())
             || names.any(|name| matches!(name, b"" | b"." | b"..") || name.len() > MAX_NAME || name.contains(&0))
             || (self.text_only && str::from_utf8(relative).is_err())
             || self.shadowed.contains(location);
-        let path =
-            if escaped { Key::from(ESCAPE_DIRECTORY).join(escape(&location.key)) } else { Key(relative.to_vec()) };
+        let path = if escaped {
+            Key::from(ESCAPE_DIRECTORY).join(escape(&location.key.with_suffix(suffix)))
+        } else {
+            Key(relative.to_vec())
+        };
         (self.store_directory(&location.store).join(&*path), escaped)
     }
 

@@ -1,5 +1,6 @@
 //! Opens an archive in its store, and decodes its blocks on all cores.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,6 +22,10 @@ const LEAST_OUTLINE: u64 = 2 << 10;
 /// Ranges this close are read in one request, and so many requests run at once.
 const GAP: u64 = 8 << 10;
 const REQUESTS: usize = 8;
+
+/// The last bytes of the first so many archives.
+pub(crate) type Tails = parking_lot::Mutex<HashMap<Location, Bytes>>;
+const MOST_TAILS: usize = 4096;
 
 struct Stored {
     location: Location,
@@ -120,6 +125,10 @@ impl Query {
             .await
             .map_err(|error| Error::Unreadable { archive: location.clone(), error })?;
         let mut stored = Stored { location, store, usage: self.usage.clone(), end: (u64::MAX, Bytes::new()) };
+        if let Some(end) = self.tails.as_ref().and_then(|tails| tails.lock().get(&stored.location).cloned()) {
+            stored.end = (size - end.len() as u64, end);
+        }
+        let tail = tail.max(stored.end.1.len() as u64);
         let mut end = match stored.read(size.saturating_sub(tail)..size).await {
             Err(_) if stored.store.head(&stored.location.key).await.is_ok_and(|found| found.size < size) => {
                 Err(stored.damaged(Damage::Footer))
@@ -131,6 +140,12 @@ impl Query {
             end = stored.read(size.saturating_sub(tail_len as u64)..size).await?;
         }
         stored.end = (size - end.len() as u64, end.clone());
+        if let Some(mut tails) = self.tails.as_ref().map(|tails| tails.lock())
+            && tails.len() < MOST_TAILS
+            && end.len() as u64 <= LIKELY_TAIL
+        {
+            tails.insert(stored.location.clone(), end.clone());
+        }
         let outline =
             blocking(move || Outline::from_tail(&end, size)).await.map_err(|damage| stored.damaged(damage))?;
         Ok(Arc::new(OpenBlocks {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use logbale_archive::{Entry, Hash, Hasher};
-use logbale_records::Recompressor;
+use logbale_records::{Recompressor, has_compressed_name};
 use logbale_runtime::Cores;
 use logbale_store::{NewObject, Store, Upload};
 use logbale_task_io::{Location, ObjectMeta};
@@ -51,6 +51,7 @@ impl Restore {
             objects: 1,
             content_bytes: self.entry.content_len(),
             recompressed: self.entry.source.is_some() && !self.decoded,
+            is_misnamed: self.entry.source.is_some() && self.decoded && has_compressed_name(&self.entry.meta.key),
             escaped_to: self.is_escaped.then_some(self.target),
         }
     }

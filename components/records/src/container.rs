@@ -31,6 +31,10 @@ pub fn estimate_decoded_size(key: &[u8], size: u64) -> u64 {
     size.saturating_mul(expansion)
 }
 
+pub fn has_compressed_name(key: &[u8]) -> bool {
+    estimate_decoded_size(key, 1) > 1
+}
+
 impl Container {
     pub const ALL: [Self; 4] = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz];
 

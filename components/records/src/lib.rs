@@ -22,7 +22,7 @@ mod tests;
 mod time;
 mod wrapping;
 
-pub use container::{Container, Recompressor, estimate_decoded_size};
+pub use container::{Container, Recompressor, estimate_decoded_size, has_compressed_name};
 pub use division::{Division, Framing};
 pub use fields::{Field, SEVERITIES, TEXT_KEY};
 pub use framing::continues;

@@ -67,7 +67,7 @@ impl Execute for Worker {
         let input = AnyTask::from_msgpack(&task.input)
             .map_err(|error| TaskError::Failed(format!("cannot read the task: {error}")))?;
         let outcome = match input {
-            AnyTask::Compression(input) => self.run(Arc::new(input), &task.policy, control).await.map(drop),
+            AnyTask::Compression(input) => self.run(Arc::from(input), &task.policy, control).await.map(drop),
             AnyTask::Step(input) => self.run_step(&input, control).await,
         };
         match outcome {

@@ -4,7 +4,11 @@
 import { button, count, element, get, request, save, show, size, span, table, time } from "./common.js";
 
 /** @param {any} dataset */
-const saved = (dataset) => Math.max(dataset.uncompressed_bytes - dataset.compressed_bytes, 0);
+const saved = (dataset) => Math.max(dataset.source_bytes - dataset.compressed_bytes, 0);
+
+/** @param {any} dataset */
+const retention = ({ retain_seconds: seconds, retain_by: by }) =>
+  seconds ? span(seconds) + (by === "event-time" ? " of events" : "") : "for ever";
 
 /** @param {any[]} all */
 function chart(all) {
@@ -72,12 +76,13 @@ export function datasets() {
       ["Dataset", (dataset) => dataset.dataset],
       ["Archives", (dataset) => count(dataset.archives), "number"],
       ["Objects", (dataset) => count(dataset.objects), "number"],
-      ["Logs", (dataset) => size(dataset.uncompressed_bytes), "number"],
+      ["In source", (dataset) => size(dataset.source_bytes), "number"],
       ["Stored", (dataset) => size(dataset.compressed_bytes), "number"],
-      ["Ratio", (dataset) => dataset.ratio.toFixed(1), "number"],
+      ["Ratio", (dataset) => dataset.saving.toFixed(1), "number"],
+      ["Logs", (dataset) => size(dataset.uncompressed_bytes), "number"],
       ["First event", (dataset) => time(dataset.first_event)],
       ["Last event", (dataset) => time(dataset.last_event)],
-      ["Retention", (dataset) => (dataset.retain_seconds ? span(dataset.retain_seconds) : "for ever")],
+      ["Retention", retention],
       ["Legal hold", (dataset) => dataset.hold],
       ["", actions],
     ]);

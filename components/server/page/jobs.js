@@ -86,7 +86,7 @@ export function jobs() {
       ["Sources", (job) => [subject(job), ...reasons(job)], "text"],
       ["Archived", (job) => count(job.objects_archived), "number"],
       ["Failed", (job) => count(job.objects_failed), "number"],
-      ["Logs", (job) => size(job.uncompressed_bytes), "number"],
+      ["In source", (job) => size(job.source_bytes), "number"],
       ["Stored", (job) => size(job.compressed_bytes), "number"],
       ["", actions],
     ]);

@@ -33,6 +33,7 @@ use problem::Problem;
 const MAX_BODY: usize = 4 << 20;
 /// A request that has no answer by then gets a 503. One that waits for a job has its own time on top.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const UPLOAD_TIMEOUT: Duration = Duration::from_hours(24);
 /// The page loads only its own files, and nothing that the API sends can run as a page.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -50,14 +51,19 @@ pub struct Server {
     pub readers: Arc<Semaphore>,
     /// How long a search waits for a store that does not answer.
     pub give_up_after: std::time::Duration,
+    /// Where a request's body waits for its job, if this process runs its own tasks.
+    pub spool: Option<std::path::PathBuf>,
     pub shutdown: CancellationToken,
 }
 
 type Shared = axum::extract::State<Arc<Server>>;
 
 async fn limit_and_label(request: Request, next: Next) -> Response {
-    let patience =
-        REQUEST_TIMEOUT + if request.uri().path().ends_with("/wait") { routes::MAX_WAIT } else { Duration::ZERO };
+    let patience = match request.uri().path().rsplit('/').next() {
+        Some("wait" | "estimates") => REQUEST_TIMEOUT + routes::MAX_WAIT,
+        Some("content") if request.method() == axum::http::Method::PUT => UPLOAD_TIMEOUT,
+        _ => REQUEST_TIMEOUT,
+    };
     let mut response = tokio::time::timeout(patience, next.run(request)).await.unwrap_or_else(|_| {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the catalog or a store does not answer; try again")
             .into_response()

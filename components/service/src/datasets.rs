@@ -1,12 +1,14 @@
 //! Changing, holding and deleting datasets. Each change is then written beside the archives.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use logbale_catalog::{Dataset, DatasetChange, Retention};
 use logbale_cleaner::Cleaner;
 use logbale_query::Query;
 use logbale_query::search::zone_named;
 use logbale_records::Rules;
-use logbale_task_io::{DatasetName, DateOrder, Reading};
+use logbale_task_io::{DatasetName, DateOrder, Reading, RetainBy};
 use parking_lot::Mutex;
 
 use crate::{Error, Result};
@@ -23,6 +25,7 @@ pub struct Change {
     pub zone: Option<String>,
     /// `Some(None)` keeps archives for ever.
     pub retain: Option<Option<Duration>>,
+    pub retain_by: Option<RetainBy>,
     pub grace: Option<Duration>,
     /// Each of these is reset by `Some(None)`, or by an empty list.
     pub timestamp_key: Option<Option<String>>,
@@ -33,10 +36,7 @@ pub struct Change {
     pub is_confirmed: bool,
 }
 
-pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Result<Warnings> {
-    let (catalog, zone) = (&query.catalog, change.zone.as_deref());
-    let dataset = catalog.dataset(name).await?;
-    zone.map(zone_named).transpose()?;
+fn reading_after(dataset: &Dataset, change: &Change) -> Result<Reading> {
     let old = &dataset.reading;
     let text = |new: &Option<Option<String>>, old: &Option<String>| {
         new.as_ref().unwrap_or(old).clone().filter(|text| !text.is_empty())
@@ -55,16 +55,40 @@ pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Resul
             .collect(),
     };
     Rules::new(&reading)?;
-    if let Some(Some(retain)) = change.retain.filter(|_| !change.is_confirmed)
-        && catalog.shortens(&dataset, retain).await?
+    Ok(reading)
+}
+
+/// The retention that `dataset` would have after `change`, if that needs to be confirmed.
+pub async fn shorter_retention(query: &Query, dataset: &Dataset, change: &Change) -> Result<Option<Retention>> {
+    let (reading, by) = (reading_after(dataset, change)?, change.retain_by.unwrap_or(dataset.retain_by));
+    let Some(span) = change.retain.unwrap_or(dataset.retain) else { return Ok(None) };
+    let retention = Retention::new(span, by, &reading)?;
+    if !query.catalog.shortens(dataset, retention).await? {
+        return Ok(None);
+    }
+    if let Some(version) = retention.rules {
+        let rules = Arc::new(Rules::new(&reading)?);
+        for archive in query.catalog.archives_read_otherwise(&dataset.name, version).await? {
+            // One that cannot be read does not expire.
+            let _ = query.read_times(&archive, &rules).await;
+        }
+    }
+    Ok(Some(retention))
+}
+
+pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Result<Warnings> {
+    let (catalog, zone) = (&query.catalog, change.zone.as_deref());
+    let dataset = catalog.dataset(name).await?;
+    zone.map(zone_named).transpose()?;
+    if !change.is_confirmed
+        && let Some(retention) = shorter_retention(query, &dataset, change).await?
     {
-        let (archives, objects) = catalog.count_expiring(name, retain).await?;
+        let (archives, objects) = catalog.count_expiring(name, retention).await?;
         return Err(Error::Unconfirmed { dataset: dataset.name, archives, objects });
     }
-    catalog.set_dataset(name, zone, change.retain, change.grace).await?;
-    if reading != *old {
-        catalog.set_reading(name, &reading).await?;
-    }
+    let (reading, &Change { retain, retain_by, grace, .. }) = (reading_after(&dataset, change)?, change);
+    let reading = Some(&reading).filter(|&reading| *reading != dataset.reading);
+    catalog.set_dataset(name, &DatasetChange { zone, retain, retain_by, grace, reading }).await?;
     Ok(save_settings(query).await)
 }
 

@@ -9,6 +9,7 @@ use logbale_query::{Query, Scope, Versions};
 
 use logbale_task_io::{
     ArchiveWork, DatasetName, ExportConfig, Findings, InputConfig, JobConfig, JobId, Location, OutputConfig, Step,
+    Storage,
 };
 
 use crate::{Error, Result};
@@ -18,13 +19,21 @@ const STEP_BYTES: u64 = 256 << 20;
 const STEP_ARCHIVES: usize = 256;
 
 /// Checks the query and the fields, and asks no store.
-pub fn config(query: &Query, dataset: &DatasetName, export: ExportConfig, to: Location) -> Result<JobConfig> {
+pub fn config(
+    query: &Query,
+    dataset: &DatasetName,
+    export: ExportConfig,
+    to: Location,
+    kms_key_id: Option<String>,
+) -> Result<JobConfig> {
     search_of(&export, Window::ALWAYS, Timestamp::now()).map_err(|error| Error::Invalid(error.to_string()))?;
     let (work, host) = (ArchiveWork::Export(export), query.stores.host_of(std::slice::from_ref(&to)));
+    let storage = Storage { kms_key_id, ..Storage::default() };
+    storage.check(&to.store).map_err(|error| Error::Invalid(error.to_string()))?;
     Ok(JobConfig {
         input: InputConfig::Archives { work, host },
         dataset: dataset.to_string(),
-        output: OutputConfig::new(to),
+        output: OutputConfig { storage, ..OutputConfig::new(to) },
         cleanup: None,
     })
 }

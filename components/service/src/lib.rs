@@ -5,6 +5,7 @@
 pub mod answers;
 pub mod bookmark;
 pub mod datasets;
+pub mod estimate;
 pub mod exports;
 pub mod jobs;
 pub mod requests;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use logbale_ingest::{Request, Result};
 use logbale_store::Stores;
-use logbale_task_io::{Location, OutputConfig, Selection, SourceCleanup};
+use logbale_task_io::{Location, OutputConfig, Selection, SourceCleanup, Storage};
 
 #[derive(Clone, Debug, Default)]
 pub struct OutputChoices {
@@ -13,12 +13,21 @@ pub struct OutputChoices {
     pub level: Option<i64>,
     pub timestamp_key: Option<String>,
     pub unstructured: Option<bool>,
+    pub storage: Storage,
 }
 
 impl OutputChoices {
     pub fn over(self, defaults: OutputConfig) -> OutputConfig {
+        let (destination, Storage { class, kms_key_id, tags }) =
+            (self.to.unwrap_or(defaults.destination), defaults.storage);
+        let storage = Storage {
+            class: self.storage.class.or(class).filter(|class| !class.is_empty()),
+            kms_key_id: self.storage.kms_key_id.or(kms_key_id).filter(|key| !key.is_empty()),
+            tags: tags.into_iter().chain(self.storage.tags).collect(),
+        };
         OutputConfig {
-            destination: self.to.unwrap_or(defaults.destination),
+            storage: storage.spelt_for(&destination.store),
+            destination,
             target_archive_size: self.target_archive_size.unwrap_or(defaults.target_archive_size),
             compression_level: self.level.unwrap_or(defaults.compression_level),
             timestamp_key: self.timestamp_key.or(defaults.timestamp_key),

@@ -161,7 +161,7 @@ impl Source {
         location: &Location,
         dataset: &DatasetName,
     ) -> Result<Self> {
-        let mut source = Self::of_catalog(&Query::new(Catalog::in_memory().await?, stores, cores));
+        let mut source = Self::of_catalog(&Query::new(Catalog::in_memory().await?, stores, cores).keeping_tails());
         let (root, mut errors) = (location.join(dataset.as_str()), Vec::new());
         let rebuilt = source
             .query

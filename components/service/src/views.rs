@@ -42,6 +42,9 @@ pub struct JobView {
     pub retry_of: Option<i64>,
     #[serde(flatten)]
     pub totals: Totals,
+    /// What the caller should know before the work starts. Only the reply that makes the job has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     pub created_at: String,
     pub finished_at: Option<String>,
 }
@@ -74,6 +77,7 @@ impl JobView {
             source_id: job.source.map(|source| source.0),
             retry_of: job.retry_of.map(|job| job.0),
             totals: job.totals,
+            warning: None,
             created_at: time(job.created_ms),
             finished_at: job.finished_ms.map(time),
         }
@@ -97,6 +101,9 @@ impl NoteView {
 
 #[derive(Serialize, ToSchema)]
 pub struct Sizes {
+    /// What the objects took in their source, and how many times smaller the archives are. A bill goes by these.
+    source_bytes: u64,
+    pub saving: f64,
     uncompressed_bytes: u64,
     compressed_bytes: u64,
     pub ratio: f64,
@@ -104,12 +111,17 @@ pub struct Sizes {
     pub last_event: Option<String>,
 }
 
+/// To one decimal place.
+pub fn times_smaller(before: u64, after: u64) -> f64 {
+    (10.0 * before as f64 / after.max(1) as f64).round() / 10.0
+}
+
 impl Sizes {
-    pub fn new(uncompressed_bytes: u64, compressed_bytes: u64, times: &Times) -> Self {
+    pub fn new([source_bytes, uncompressed_bytes, compressed_bytes]: [u64; 3], times: &Times) -> Self {
         let (first_event, last_event) =
             times.range.map(|(first, last)| (time(first / 1000), time(last / 1000))).unzip();
-        let ratio = (10.0 * uncompressed_bytes as f64 / compressed_bytes.max(1) as f64).round() / 10.0;
-        Self { uncompressed_bytes, compressed_bytes, ratio, first_event, last_event }
+        let [saving, ratio] = [source_bytes, uncompressed_bytes].map(|before| times_smaller(before, compressed_bytes));
+        Self { source_bytes, saving, uncompressed_bytes, compressed_bytes, ratio, first_event, last_event }
     }
 }
 
@@ -125,8 +137,9 @@ pub struct DatasetView {
     sizes: Sizes,
     /// The zone of event times that have no offset.
     zone: String,
-    /// How long an archive is kept after its publication. Null is for ever.
+    /// How long an archive is kept, and from when. Null is for ever.
     retain_seconds: Option<u64>,
+    retain_by: logbale_task_io::RetainBy,
     /// How long an expired archive stays in its store.
     grace_seconds: u64,
     /// Why it is under a legal hold, if it is.
@@ -147,9 +160,10 @@ impl From<&Dataset> for DatasetView {
             archives: dataset.archives,
             archives_foreign: dataset.foreign_archives,
             objects: dataset.objects,
-            sizes: Sizes::new(dataset.content_size, dataset.size, &dataset.times),
+            sizes: Sizes::new([dataset.source_size, dataset.content_size, dataset.size], &dataset.times),
             zone: dataset.zone.as_deref().unwrap_or("UTC").to_owned(),
             retain_seconds: dataset.retain.map(|span| span.as_secs()),
+            retain_by: dataset.retain_by,
             grace_seconds: dataset.grace.as_secs(),
             hold: dataset.hold.clone(),
             timestamp_key: dataset.reading.timestamp_key.clone(),

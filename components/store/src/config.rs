@@ -30,6 +30,8 @@ pub struct StoreConfig {
     /// Whether to give the bucket's owner full control of each new object.
     #[serde(default)]
     pub bucket_owner_full_control: bool,
+    /// The KMS key for every new object, unless a job names another.
+    pub sse_kms_key_id: Option<String>,
     pub access_key_id: Option<SecretString>,
     pub secret_access_key: Option<SecretString>,
     pub session_token: Option<SecretString>,
@@ -106,8 +108,10 @@ impl StoreConfig {
                 "a bucket's name, like an account's, is made of letters, digits, '.', '-' and '_'",
             ));
         }
-        if service != Service::S3 && (self.requester_pays || self.bucket_owner_full_control) {
-            return Err(Error::other("requester_pays and bucket_owner_full_control are only for S3"));
+        if service != Service::S3
+            && (self.requester_pays || self.bucket_owner_full_control || self.sse_kms_key_id.is_some())
+        {
+            return Err(Error::other("sse_kms_key_id, requester_pays and bucket_owner_full_control are only for S3"));
         }
         if self.access_key_id.is_some() != self.secret_access_key.is_some() {
             return Err(Error::other("access_key_id and secret_access_key go together"));

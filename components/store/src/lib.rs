@@ -10,22 +10,25 @@ mod error;
 mod lister;
 mod memory;
 mod parts;
+mod piped;
 mod registry;
 mod s3;
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use logbale_task_io::{ArchiveName, Key, ObjectMeta, SavedSettings};
+use logbale_task_io::{ArchiveName, Key, ObjectMeta, SavedSettings, Storage};
 
 pub use config::StoreConfig;
 pub use deletion::{Conditions, Deletion, Doomed, Writers};
 pub use directory::{Directory, Disk, RealDisk};
 pub use error::{Error, ErrorKind, Result, quote, root_cause};
 pub use memory::{Memory, Operation};
+pub use piped::Lent;
 pub use registry::{Stores, host_name, local_location};
 
 /// Whether `key` names something that logbale stores: an archive, a marker, a dataset's settings or an unfinished upload.
@@ -108,6 +111,11 @@ pub trait Store: Send + Sync {
     /// A store that can keeps `modified_ns` as its time.
     fn upload(&self, key: &Key, modified_ns: Option<i64>) -> Box<dyn Upload>;
 
+    /// This store, but that its uploads are stored as `_storage` asks. `None` means that it has no such choices.
+    fn storing_as(&self, _storage: &Storage) -> Option<Arc<dyn Store>> {
+        None
+    }
+
     /// Makes every finished upload durable.
     async fn sync(&self) -> Result<()>;
 
@@ -178,6 +186,17 @@ pub trait Upload: Send {
     async fn write(&mut self, bytes: Bytes) -> Result<()>;
 
     async fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// The class and the tags, as a query string, that `key` is to have. Only an archive has any.
+fn class_and_tags(storage: &Storage, key: &Key) -> (Option<String>, Option<String>) {
+    let name = key.file_name();
+    if ArchiveName::of_file(name).is_none() || name.ends_with(ArchiveName::MARKER_SUFFIX.as_bytes()) {
+        return (None, None);
+    }
+    let encoded = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
+    let tags = storage.tags.iter().map(|(key, value)| format!("{}={}", encoded(key), encoded(value)));
+    (storage.class.clone(), tags.reduce(|all, tag| format!("{all}&{tag}")))
 }
 
 fn text_of(key: &Key) -> Result<&str> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use aws_config::SdkConfig;
 use logbale_runtime::Outages;
-use logbale_task_io::{Key, Location, Service, StoreRef};
+use logbale_task_io::{Key, Location, Service, Storage, StoreRef};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -21,6 +21,8 @@ use crate::{Directory, Error, Result, Store, StoreConfig};
 pub struct Stores {
     named: Vec<(String, StoreRef, StoreConfig)>,
     open: Mutex<HashMap<StoreRef, Arc<dyn Store>>>,
+    /// What was piped in, by the version that its object has.
+    pub(crate) piped: Mutex<HashMap<String, Arc<dyn Store>>>,
     home: Option<Location>,
     /// The names that this machine goes by, its own first, if the catalog tells machines apart.
     machine: Vec<String>,
@@ -37,6 +39,7 @@ impl Stores {
         Self {
             named: Vec::new(),
             open,
+            piped: Mutex::default(),
             home: None,
             machine: Vec::new(),
             aws_transport: OnceCell::new(),
@@ -174,6 +177,12 @@ impl Stores {
             }
         };
         Ok(self.open.lock().entry(name.clone()).or_insert(store).clone())
+    }
+
+    /// As [`open`](Self::open), for uploads that are to be stored as `storage` asks.
+    pub async fn open_as(&self, name: &StoreRef, storage: &Storage) -> Result<Arc<dyn Store>> {
+        let store = self.open(name).await?;
+        Ok(store.storing_as(storage).unwrap_or(store))
     }
 
     /// The location that `text` names: `s3://`, `az://` or `gs://` with a bucket and a prefix, or a local path.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArchiveWork, DatasetName, Location, Message};
+use crate::{ArchiveWork, DatasetName, Location, Message, Storage};
 
 const LEVELS: RangeInclusive<u8> = 1..=19;
 /// Below this, an archive is mostly manifest. Above it, one retry repeats hours of work.
@@ -20,6 +20,8 @@ pub enum ConfigError {
     InvalidDataset(String),
     #[error("a filter is not a valid regular expression: {0}")]
     Filter(String),
+    #[error("{0}")]
+    Storage(&'static str),
     #[error("{option} must be {allowed}")]
     OutOfRange { option: &'static str, allowed: &'static str },
 }
@@ -97,6 +99,8 @@ pub struct OutputConfig {
     pub compression_level: i64,
     pub timestamp_key: Option<String>,
     pub unstructured: bool,
+    #[serde(default)]
+    pub storage: Storage,
 }
 
 /// The validated options that all of a job's tasks share.
@@ -106,6 +110,8 @@ pub struct CompressionOptions {
     pub compression_level: u8,
     pub timestamp_key: Option<String>,
     pub unstructured: bool,
+    #[serde(default)]
+    pub storage: Storage,
 }
 
 impl Message for JobConfig {
@@ -121,6 +127,7 @@ impl OutputConfig {
             compression_level: 3,
             timestamp_key: None,
             unstructured: false,
+            storage: Storage::default(),
         }
     }
 
@@ -136,11 +143,13 @@ impl OutputConfig {
         if self.timestamp_key.as_ref().is_some_and(|key| !TIMESTAMP_KEY_LENS.contains(&key.len())) {
             return Err(out_of_range("the timestamp key", "1 to 1,024 bytes long"));
         }
+        self.storage.check(&self.destination.store)?;
         Ok(CompressionOptions {
             target_archive_size: self.target_archive_size,
             compression_level,
             timestamp_key: self.timestamp_key.clone(),
             unstructured: self.unstructured,
+            storage: self.storage.clone(),
         })
     }
 }
@@ -166,6 +175,13 @@ impl JobConfig {
     /// What it does with archives, unless it makes them from sources.
     pub fn work(&self) -> Option<&ArchiveWork> {
         if let InputConfig::Archives { work, .. } = &self.input { Some(work) } else { None }
+    }
+
+    /// Lets only `host` archive its objects.
+    pub fn pin_to(&mut self, host: Option<String>) {
+        if let InputConfig::ObjectMetadata { listed_from: Some(selection) } = &mut self.input {
+            selection.host = host;
+        }
     }
 
     /// The only machine that can run it, if others share the catalog and not the files.

@@ -12,6 +12,7 @@ mod reading;
 mod settings;
 mod source;
 mod steps;
+mod storage;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -22,7 +23,8 @@ pub use job::{CompressionOptions, ConfigError, InputConfig, JobConfig, OutputCon
 pub use location::{Key, Location, ObjectMeta, Service, StoreRef};
 pub use message::{DecodeError, Message};
 pub use reading::{DateOrder, Reading};
-pub use settings::SavedSettings;
+pub use settings::{RetainBy, SavedSettings};
 pub use source::{Schedule, SourceConfig};
 pub use steps::{AnyTask, ArchiveWork, ExportConfig, ExportFormat, Findings, Step, StepInput};
+pub use storage::Storage;
 pub use task::{ExecutionPolicy, PlannedTask, TaskId, TaskInput, TaskObject, TaskOutput};

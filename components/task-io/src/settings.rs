@@ -7,6 +7,29 @@ use crate::{DatasetName, Reading};
 const PREFIX: &str = "logbale-settings.";
 const SUFFIX: &str = ".json";
 
+/// What an archive's retention counts from.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::VariantNames,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum RetainBy {
+    #[default]
+    Publication,
+    /// Its last event, and its publication too if some of its times are unknown.
+    EventTime,
+}
+
 /// Each catalog has a file of its own in a directory, so none overwrites another's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SavedSettings {
@@ -19,6 +42,8 @@ pub struct SavedSettings {
     pub hold: Option<String>,
     pub zone: Option<String>,
     pub retain_seconds: Option<u64>,
+    #[serde(default)]
+    pub retain_by: RetainBy,
     pub grace_seconds: u64,
     #[serde(default)]
     pub reading: Reading,

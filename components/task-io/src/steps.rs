@@ -132,7 +132,7 @@ impl Message for StepInput {
 
 /// The input of a task of any kind.
 pub enum AnyTask {
-    Compression(TaskInput),
+    Compression(Box<TaskInput>),
     Step(StepInput),
 }
 
@@ -140,7 +140,7 @@ impl AnyTask {
     pub fn from_msgpack(bytes: &[u8]) -> Result<Self, DecodeError> {
         match TaskInput::from_msgpack(bytes) {
             Err(DecodeError::TooNew { .. }) => StepInput::from_msgpack(bytes).map(Self::Step),
-            input => input.map(Self::Compression),
+            input => input.map(|input| Self::Compression(input.into())),
         }
     }
 }

@@ -43,7 +43,7 @@ impl Worker {
                 .output
                 .destination
                 .join(format!("{FILE_PREFIX}{}-{:06}.{extension}", findings.name, task.step));
-            let store = self.stores.open(&file.store).await?;
+            let store = self.stores.open_as(&file.store, &job.config.output.storage).await?;
             // These are what a crash in an earlier try has left. A store that cannot say may still take the file.
             let _ = store.abort_uploads(&file.key).await;
             let write = self.write_file(FileWriter::new(config, findings)?, results, (&*store, &file), control);

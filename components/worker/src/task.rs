@@ -36,7 +36,7 @@ impl Worker {
         policy: &ExecutionPolicy,
         control: &Control,
     ) -> Result<Option<TaskOutput>> {
-        let store = self.stores.open(&task.destination.store).await?;
+        let store = self.stores.open_as(&task.destination.store, &task.options.storage).await?;
         let mut flaws = Flaws::new();
         let mut state = self.catalog.task_state(task.id).await?;
         while state == TaskState::Open {
@@ -81,7 +81,10 @@ impl Draft<'_> {
         };
         let packed = on_own_thread(move || pass.run(fetcher));
 
-        self.worker.catalog.stage_archive(self.name, &self.task.dataset, &self.location).await?;
+        self.worker
+            .catalog
+            .stage_archive(self.name, &self.task.dataset, &self.location, &self.task.options.storage)
+            .await?;
         let mut upload = self.store.upload(&self.location.key, None);
         let (writer, written) = self.upload_blocks(encoding, &mut *upload).await?;
         let entries;
@@ -107,7 +110,10 @@ impl Draft<'_> {
     async fn fetcher(&self, flaws: &Flaws, control: &Control) -> Result<Fetcher> {
         let mut stores = Vec::new();
         for store in &self.task.stores {
-            stores.push(self.worker.stores.open(store).await?);
+            stores.push(match &self.task.objects[..] {
+                [object] if let Some(piped) = self.worker.stores.piped(&object.meta) => piped,
+                _ => self.worker.stores.open(store).await?,
+            });
         }
         Ok(Fetcher::new(self.task.clone(), stores, self.readable(flaws).collect(), control.clone()))
     }

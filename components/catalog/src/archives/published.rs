@@ -23,6 +23,9 @@ pub struct Archive {
     pub placed_count: u64,
     #[sqlx(try_from = "Number")]
     pub content_size: u64,
+    /// What those objects took in their source.
+    #[sqlx(try_from = "Number")]
+    pub source_size: u64,
     #[sqlx(flatten, try_from = "TimesRow")]
     pub times: Times,
     /// The version of the rules that those were read by.
@@ -79,7 +82,7 @@ impl From<KeySpanRow> for Option<KeySpan> {
 
 pub(crate) fn select_archives() -> Sql {
     sql!(
-        "SELECT a.id, s.name AS store, a.object_key, a.size, a.object_count, a.placed_count, a.content_size, a.first_time,
+        "SELECT a.id, s.name AS store, a.object_key, a.size, a.object_count, a.placed_count, a.content_size, a.source_size, a.first_time,
             a.last_time, a.times_floating, a.times_unknown, a.rules, a.surveyed, a.published_ms, a.foreign_catalog,
             COALESCE((SELECT 1 FROM stores m WHERE m.name > 'local@' AND m.name < 'localA' LIMIT 1), 0) AS knows_machines,
             a.source_store, a.first_key, a.last_key
@@ -94,6 +97,13 @@ impl Catalog {
             .read(|| select_archives().and("AND a.state <> 'deleted' AND a.id = ?", [id.into()]), Row::named)
             .await?
             .pop())
+    }
+
+    /// The dataset's archives whose times were not read by the version `rules`.
+    pub async fn archives_read_otherwise(&self, dataset: &DatasetName, rules: u32) -> Result<Vec<Archive>> {
+        let rest = "AND a.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.state IN ('published', 'marked')
+            AND a.rules <> ? AND a.content_size > 0 ORDER BY a.id";
+        self.read(|| select_archives().and(rest, row![dataset, i64::from(rules)]), Row::named).await
     }
 
     /// A page of the dataset's archives whose ids are above `after`.

@@ -2,7 +2,7 @@
 
 use logbale_archive::{Entry, Manifest};
 use logbale_records::Summary;
-use logbale_task_io::{ArchiveName, DatasetName, JobId, Key, Location, ObjectId};
+use logbale_task_io::{ArchiveName, DatasetName, JobId, Key, Location, Message, ObjectId, Storage};
 use sqlx::FromRow;
 
 use crate::database::{BATCH, LocationRow, Named, Number, Row, Text, Tx};
@@ -14,7 +14,8 @@ use crate::{Catalog, KeySpan, Owner, Placed, Result};
 pub struct ArchiveContents {
     pub name: ArchiveName,
     pub size: u64,
-    pub object_count: usize,
+    /// What each of the manifest's objects took in its source.
+    pub source_sizes: Vec<u64>,
     pub summaries: Vec<Summary>,
     pub keys: Option<KeySpan>,
     /// The objects that are to have their place in it.
@@ -35,11 +36,15 @@ impl ArchiveContents {
         Self {
             name,
             size,
-            object_count: manifest.entries.len(),
+            source_sizes: manifest.entries.iter().map(|entry| entry.meta.size).collect(),
             summaries: manifest.blocks.iter().map(|block| block.summary.clone()).collect(),
             keys: KeySpan::of(manifest),
             objects: manifest.entries.iter().zip(ids).enumerate().map(place).collect(),
         }
+    }
+
+    pub(crate) fn source_size(&self) -> u64 {
+        self.objects.iter().map(|placed| self.source_sizes[placed.ordinal]).sum()
     }
 
     fn content_size(&self) -> u64 {
@@ -62,14 +67,34 @@ pub struct UnsettledArchive {
 
 impl Catalog {
     /// Records an archive before its first byte is stored.
-    pub async fn stage_archive(&self, name: ArchiveName, dataset: &DatasetName, location: &Location) -> Result<()> {
+    pub async fn stage_archive(
+        &self,
+        name: ArchiveName,
+        dataset: &DatasetName,
+        location: &Location,
+        storage: &Storage,
+    ) -> Result<()> {
         let owner = self.register_owner().await?;
         self.transact(|mut tx| async {
             let dataset = tx.id_of(Named::Dataset, dataset).await?;
             tx.stage(name, dataset, location, owner).await?;
+            if !storage.is_plain() {
+                let (store, directory) = (tx.id_of(Named::Store, &location.store).await?, location.key.parent());
+                let note =
+                    "UPDATE directories SET storage = ? WHERE dataset_id = ? AND store_id = ? AND object_key = ?";
+                tx.run(sql!(note, storage.to_msgpack(), dataset, store, &directory)).await?;
+            }
             tx.finish(())
         })
         .await
+    }
+
+    /// How archives were last asked to be stored in the directory of `file`. Its other files need the same key.
+    pub async fn storage_beside(&self, file: &Location) -> Result<Storage> {
+        let select = "SELECT storage FROM directories
+            WHERE store_id = (SELECT id FROM stores WHERE name = ?) AND object_key = ? AND storage IS NOT NULL";
+        let read = |row: &Row| Ok(Storage::from_msgpack(&row.get::<Vec<u8>>()?)?);
+        Ok(self.read(|| sql!(select, &file.store, &file.key.parent()), read).await?.pop().unwrap_or_default())
     }
 
     /// Notes that the archive's marker is in the store.
@@ -136,12 +161,13 @@ impl Tx {
     ) -> Result<Vec<Place>> {
         self.run(sql!(
             "UPDATE archives SET state = 'published', object_count = ?, placed_count = ?, content_size = ?, size = ?,
-                published_ms = <now>
+                source_size = ?, published_ms = <now>
             WHERE id = ? AND state = 'staged'",
-            archive.object_count,
+            archive.source_sizes.len(),
             archive.objects.len(),
             archive.content_size(),
             archive.size,
+            archive.source_size(),
             id
         ))
         .await?;

@@ -7,10 +7,12 @@ mod saved_settings;
 use std::time::Duration;
 
 use logbale_records::Times;
-use logbale_task_io::{DatasetName, Reading};
+use logbale_task_io::{DatasetName, Reading, RetainBy};
 use sqlx::FromRow;
 
 use self::reading::ReadingRow;
+use self::retention::RetainByRow;
+pub use self::retention::{DatasetChange, Retention};
 pub use self::saved_settings::{Restored, UnsavedSettings};
 use crate::database::{BATCH, Named, Nullable, Number, Row, Text, TimesRow};
 use crate::{Catalog, Error, Result};
@@ -24,9 +26,11 @@ pub struct Dataset {
     pub name: DatasetName,
     /// The zone of event times that have no offset.
     pub zone: Option<String>,
-    /// How long an archive is kept after its publication. `None` is for ever.
+    /// How long an archive is kept. `None` is for ever.
     #[sqlx(rename = "retain_ms", try_from = "Nullable<Number>")]
     pub retain: Option<Duration>,
+    #[sqlx(flatten, try_from = "RetainByRow")]
+    pub retain_by: RetainBy,
     /// How long an expired archive stays in its store.
     #[sqlx(rename = "grace_ms", try_from = "Number")]
     pub grace: Duration,
@@ -44,6 +48,9 @@ pub struct Dataset {
     pub objects: u64,
     #[sqlx(try_from = "Number")]
     pub content_size: u64,
+    /// What its objects took in their sources.
+    #[sqlx(try_from = "Number")]
+    pub source_size: u64,
     #[sqlx(try_from = "Number")]
     pub size: u64,
     #[sqlx(flatten, try_from = "TimesRow")]
@@ -66,11 +73,12 @@ impl Catalog {
         let select = "SELECT d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, d.reading, COUNT(a.id) AS archives,
                 COUNT(a.foreign_catalog) AS foreign_archives, CAST(COALESCE(SUM(a.placed_count), 0) AS <integer>) AS objects,
                 CAST(COALESCE(SUM(a.content_size), 0) AS <integer>) AS content_size, CAST(COALESCE(SUM(a.size), 0) AS <integer>) AS size,
+                CAST(COALESCE(SUM(a.source_size), 0) AS <integer>) AS source_size, d.retains_by_events,
                 MIN(a.first_time) AS first_time, MAX(a.last_time) AS last_time,
                 COALESCE(MAX(a.times_floating), 0) AS times_floating, COALESCE(MAX(a.times_unknown), 0) AS times_unknown
             FROM datasets d LEFT JOIN archives a ON a.dataset_id = d.id AND a.placed_count > 0 AND a.state NOT IN ('expired', 'deleted')
             WHERE d.deleted = 0 OR d.hold_reason IS NOT NULL
-            GROUP BY d.name, d.zone, d.retain_ms, d.grace_ms, d.hold_reason, d.reading ORDER BY d.name";
+            GROUP BY d.name, d.zone, d.retain_ms, d.retains_by_events, d.grace_ms, d.hold_reason, d.reading ORDER BY d.name";
         self.read(|| sql!(select), Row::named).await
     }
 

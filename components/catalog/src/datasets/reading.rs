@@ -6,7 +6,7 @@ use logbale_records::Rules;
 use logbale_task_io::{DatasetName, Message, Reading};
 use sqlx::FromRow;
 
-use crate::database::{Bytes, Named, Nullable, Row, Tx, unreadable};
+use crate::database::{Bytes, Nullable, Row, Tx, unreadable};
 use crate::{Catalog, Result};
 
 #[derive(FromRow)]
@@ -26,17 +26,6 @@ impl Catalog {
         let select = || sql!("SELECT reading FROM datasets WHERE name = ?", dataset);
         let reading = self.read(select, Row::by_way_of::<ReadingRow, Reading>).await?.pop().unwrap_or_default();
         Rules::new(&reading).map(Arc::new).map_err(unreadable)
-    }
-
-    /// `reading` must give valid [`Rules`].
-    pub async fn set_reading(&self, dataset: &DatasetName, reading: &Reading) -> Result<()> {
-        self.transact(|mut tx| async {
-            let id = tx.id_of(Named::Dataset, dataset).await?;
-            tx.set_reading(id, reading).await?;
-            tx.note_settings_change(dataset).await?;
-            tx.finish(())
-        })
-        .await
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use logbale_task_io::{DatasetName, Location};
+use logbale_records::Rules;
+use logbale_task_io::{DatasetName, Location, Reading, RetainBy};
 use sqlx::FromRow;
 
+use super::ReadingRow;
 use crate::archives::select_archives;
-use crate::database::{BATCH, LocationRow, Nullable, Number, Row, Sql, Text, Tx, storable};
+use crate::database::{BATCH, LocationRow, Named, Nullable, Number, Row, Sql, Text, Tx, storable, unreadable};
 use crate::{Archive, Catalog, Dataset, Error, Result};
 
 const PAST_RETENTION: &str = "it was past its retention";
@@ -15,11 +17,90 @@ const EXPIRED_AT_ONCE: usize = 64;
 /// As the schema has it for a new dataset.
 const FIRST_GRACE: Duration = Duration::from_secs(3600);
 
-/// Selects the dataset's own live archives that were published at least `age` ago. Event times play no part.
-fn older_than(select: Sql, dataset: &DatasetName, age: Duration) -> Sql {
+/// A longer span is as good as for ever, and could overflow in microseconds.
+const LONGEST_SPAN: Duration = Duration::from_hours(24 * 365 * 10_000);
+/// A time with no offset may be this many microseconds later than it seems.
+const FARTHEST_ZONE: i64 = 16 * 3_600_000_000;
+
+/// Which archives a dataset keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    pub span: Duration,
+    /// If it goes by event time: the version of the rules that an archive's times must have been read by.
+    pub rules: Option<u32>,
+}
+
+impl Retention {
+    pub fn new(span: Duration, by: RetainBy, reading: &Reading) -> Result<Self> {
+        let rules = (by == RetainBy::EventTime).then(|| Rules::new(reading)).transpose().map_err(unreadable)?;
+        Ok(Self { span: span.min(LONGEST_SPAN), rules: rules.map(|rules| rules.version) })
+    }
+
+    /// Adds the condition that the archive `a` is past it. Times that other rules have read say nothing.
+    fn is_over(self, select: Sql) -> Sql {
+        let Some(rules) = self.rules else { return select.and("(a.published_ms <= <now> - ?)", row![self.span]) };
+        let condition = "((a.rules = ? OR a.content_size = 0) AND (a.last_time IS NULL OR a.last_time + a.times_floating * ? <= (<now> - ?) * 1000)
+            AND (a.last_time IS NOT NULL AND a.times_unknown = 0 OR a.published_ms <= <now> - ?))";
+        select.and(condition, row![i64::from(rules), FARTHEST_ZONE, self.span, self.span])
+    }
+}
+
+impl Dataset {
+    pub fn retention(&self) -> Result<Option<Retention>> {
+        self.retain.map(|span| Retention::new(span, self.retain_by, &self.reading)).transpose()
+    }
+}
+
+/// Selects the dataset's own live archives that are past `retention`.
+fn older_than(select: Sql, dataset: &DatasetName, retention: Retention) -> Sql {
     let condition = "AND a.state IN ('published', 'marked') AND a.dataset_id = (SELECT id FROM datasets WHERE name = ?)
-        AND a.foreign_catalog IS NULL AND a.published_ms <= <now> - ?";
-    select.and(condition, [dataset.into(), age.into()])
+        AND a.foreign_catalog IS NULL AND";
+    retention.is_over(select.and(condition, [dataset.into()]))
+}
+
+#[derive(FromRow)]
+pub(super) struct RetainByRow {
+    retains_by_events: i64,
+}
+
+impl From<RetainByRow> for RetainBy {
+    fn from(row: RetainByRow) -> Self {
+        if row.retains_by_events == 0 { Self::Publication } else { Self::EventTime }
+    }
+}
+
+/// What is `None` stays as it is.
+#[derive(Clone, Copy, Default)]
+pub struct DatasetChange<'a> {
+    pub zone: Option<&'a str>,
+    pub retain: Option<Option<Duration>>,
+    pub retain_by: Option<RetainBy>,
+    pub grace: Option<Duration>,
+    /// It must give valid [`Rules`].
+    pub reading: Option<&'a Reading>,
+}
+
+#[derive(FromRow)]
+struct RetentionRow {
+    #[sqlx(try_from = "Text")]
+    name: DatasetName,
+    #[sqlx(rename = "retain_ms", try_from = "Number")]
+    span: Duration,
+    #[sqlx(flatten, try_from = "RetainByRow")]
+    by: RetainBy,
+    #[sqlx(flatten, try_from = "ReadingRow")]
+    reading: Reading,
+}
+
+fn select_retentions() -> Sql {
+    sql!(
+        "SELECT name, retain_ms, retains_by_events, reading FROM datasets WHERE retain_ms IS NOT NULL AND hold_reason IS NULL"
+    )
+}
+
+fn read_retention(row: &Row) -> Result<(DatasetName, Retention)> {
+    let RetentionRow { name, span, by, reading } = row.named()?;
+    Ok((name, Retention::new(span, by, &reading)?))
 }
 
 #[derive(Default, FromRow)]
@@ -40,23 +121,24 @@ struct DirectoryRow {
 
 impl Catalog {
     /// A page of the archives, with ids above `after`, that keeping the dataset for `retain` would expire now.
-    pub async fn expiring(&self, dataset: &DatasetName, retain: Duration, after: i64) -> Result<Vec<Archive>> {
+    pub async fn expiring(&self, dataset: &DatasetName, retain: Retention, after: i64) -> Result<Vec<Archive>> {
         let page = || {
             older_than(select_archives(), dataset, retain).and("AND a.id > ? ORDER BY a.id LIMIT ?", row![after, BATCH])
         };
         self.read(page, Row::named).await
     }
 
-    /// Whether going over to `retain` lowers a limit that the dataset has, or would expire something now.
-    pub async fn shortens(&self, dataset: &Dataset, retain: Duration) -> Result<bool> {
-        match dataset.retain {
-            Some(before) => Ok(retain < before),
-            None => Ok(!self.expiring(&dataset.name, retain, 0).await?.is_empty()),
+    /// Whether going over to `retain` lowers a limit that the dataset has, starts to go by events, or would expire something now.
+    pub async fn shortens(&self, dataset: &Dataset, retain: Retention) -> Result<bool> {
+        match dataset.retention()? {
+            before if retain.rules.is_some() && before.is_none_or(|before| before.rules != retain.rules) => Ok(true),
+            Some(before) if before.rules == retain.rules || retain.span < before.span => Ok(retain.span < before.span),
+            _ => Ok(!self.expiring(&dataset.name, retain, 0).await?.is_empty()),
         }
     }
 
     /// How many archives, and objects in them, keeping the dataset for `retain` would expire now.
-    pub async fn count_expiring(&self, dataset: &DatasetName, retain: Duration) -> Result<(u64, u64)> {
+    pub async fn count_expiring(&self, dataset: &DatasetName, retain: Retention) -> Result<(u64, u64)> {
         let select = "SELECT COUNT(*) AS archives, CAST(COALESCE(SUM(a.placed_count), 0) AS <integer>) AS objects FROM archives a WHERE 1 = 1";
         let counts: CountsRow =
             self.read(|| older_than(sql!(select), dataset, retain), Row::named).await?.pop().unwrap_or_default();
@@ -65,27 +147,47 @@ impl Catalog {
 
     /// How many archives would expire if they were this catalog's own.
     pub async fn count_foreign_past_retention(&self) -> Result<u64> {
-        let count = "SELECT COUNT(*) FROM datasets d CROSS JOIN archives a WHERE d.hold_reason IS NULL AND a.dataset_id = d.id
-            AND a.state IN ('published', 'marked') AND a.published_ms <= <now> - d.retain_ms AND a.foreign_catalog IS NOT NULL";
-        Ok(self.number(|| sql!(count)).await?.unwrap_or(0) as u64)
+        let count = "SELECT COUNT(*) FROM archives a WHERE a.dataset_id = (SELECT id FROM datasets WHERE name = ?)
+            AND a.state IN ('published', 'marked') AND a.foreign_catalog IS NOT NULL AND";
+        let mut total = 0;
+        for (dataset, retention) in self.retentions().await? {
+            total += self.number(|| retention.is_over(sql!(count, &dataset))).await?.unwrap_or(0) as u64;
+        }
+        Ok(total)
+    }
+
+    /// Those of the datasets that have one, and are not held.
+    pub async fn retentions(&self) -> Result<Vec<(DatasetName, Retention)>> {
+        self.read(select_retentions, read_retention).await
     }
 
     /// Changes the settings that are given. A `retain` of `Some(None)` keeps archives for ever. Expired ones
     /// that still have their markers come back if they are now to be kept.
-    pub async fn set_dataset(
-        &self,
-        dataset: &DatasetName,
-        zone: Option<&str>,
-        retain: Option<Option<Duration>>,
-        grace: Option<Duration>,
-    ) -> Result<()> {
+    /// All change together, so that no archive expires by half of a change.
+    pub async fn set_dataset(&self, dataset: &DatasetName, change: &DatasetChange<'_>) -> Result<()> {
+        let &DatasetChange { zone, retain, retain_by, grace, reading } = change;
         let millis = |span: Option<Duration>| span.map(|span| span.as_millis() as i64);
         self.transact(|mut tx| async {
             let set = "UPDATE datasets SET zone = COALESCE(?, zone), grace_ms = COALESCE(?, grace_ms) WHERE name = ?";
             tx.run(sql!(set, zone.map(str::to_owned), millis(grace), dataset)).await?;
             if let Some(retain) = retain {
                 tx.run(sql!("UPDATE datasets SET retain_ms = ? WHERE name = ?", millis(retain), dataset)).await?;
-                tx.revive(dataset, retain).await?;
+            }
+            if let Some(by) = retain_by {
+                tx.run(sql!(
+                    "UPDATE datasets SET retains_by_events = ? WHERE name = ?",
+                    by == RetainBy::EventTime,
+                    dataset
+                ))
+                .await?;
+            }
+            if let Some(reading) = reading {
+                let id = tx.id_of(Named::Dataset, dataset).await?;
+                tx.set_reading(id, reading).await?;
+            }
+            if retain.is_some() || retain_by.is_some() || reading.is_some() {
+                let retention = tx.retention(dataset).await?;
+                tx.revive(dataset, retention).await?;
             }
             tx.note_settings_change(dataset).await?;
             tx.finish(())
@@ -111,19 +213,13 @@ impl Catalog {
 
     /// Expires the archives that are past their dataset's retention, and gives how many.
     pub async fn expire_archives(&self) -> Result<u64> {
-        let limited = || sql!("SELECT name FROM datasets WHERE retain_ms IS NOT NULL AND hold_reason IS NULL");
         let mut total = 0;
-        for dataset in &self.read(limited, Row::text::<DatasetName>).await? {
+        for (dataset, _) in &self.retentions().await? {
             let expire_some = |mut tx: Tx| async {
-                let retain = sql!("SELECT retain_ms FROM datasets WHERE name = ? AND hold_reason IS NULL", dataset);
-                let Some(retain) = tx.number(retain).await? else {
+                let Some(retention) = tx.retention(dataset).await? else {
                     return Ok(0);
                 };
-                let old = older_than(
-                    sql!("SELECT a.id FROM archives a WHERE 1 = 1"),
-                    dataset,
-                    Duration::from_millis(retain as u64),
-                );
+                let old = older_than(sql!("SELECT a.id FROM archives a WHERE 1 = 1"), dataset, retention);
                 let old = tx.all(old.and("LIMIT ?", row![EXPIRED_AT_ONCE]), Row::get).await?;
                 tx.expire(&old, PAST_RETENTION).await?;
                 tx.finish(old.len() as u64)
@@ -170,7 +266,7 @@ impl Catalog {
                 "UPDATE archives SET is_forgotten = 1 WHERE dataset_id = ? AND state <> 'staged'",
                 "DELETE FROM fields WHERE dataset_id = ?",
                 "DELETE FROM tombstones WHERE dataset_id = ? AND kind = 'source'",
-                "UPDATE datasets SET deleted = 1, retain_ms = NULL, zone = NULL, reading = NULL WHERE id = ?",
+                "UPDATE datasets SET deleted = 1, retain_ms = NULL, retains_by_events = 0, zone = NULL, reading = NULL WHERE id = ?",
             ] {
                 tx.run(sql!(forget, id)).await?;
             }
@@ -196,6 +292,12 @@ impl Catalog {
 }
 
 impl Tx {
+    /// The one in force, which a hold suspends.
+    async fn retention(&mut self, dataset: &DatasetName) -> Result<Option<Retention>> {
+        let select = select_retentions().and("AND name = ?", [dataset.into()]);
+        Ok(self.all(select, read_retention).await?.pop().map(|(_, retention)| retention))
+    }
+
     /// Hides archives from new searches, and gives each a tombstone that is due after its dataset's grace period.
     async fn expire(&mut self, archives: &[i64], reason: &str) -> Result<()> {
         let insert =
@@ -209,12 +311,14 @@ impl Tx {
         Ok(())
     }
 
-    /// Takes back the tombstones that retention gave to archives younger than `retain`, unless their markers are gone.
-    pub async fn revive(&mut self, dataset: &DatasetName, retain: Option<Duration>) -> Result<()> {
+    /// Takes back the tombstones that retention gave to archives that `retain` keeps, unless their markers are gone.
+    pub async fn revive(&mut self, dataset: &DatasetName, retain: Option<Retention>) -> Result<()> {
         let select = "SELECT a.id FROM tombstones t JOIN archives a ON a.id = t.archive_id
             WHERE t.object_id = 0 AND t.kind = 'marker' AND t.reason = ?
-                AND t.dataset_id = (SELECT id FROM datasets WHERE name = ?) AND a.published_ms > <now> - ?";
-        let select = sql!(select, PAST_RETENTION, dataset, retain.unwrap_or(Duration::MAX));
+                AND t.dataset_id = (SELECT id FROM datasets WHERE name = ?)";
+        let select = retain
+            .into_iter()
+            .fold(sql!(select, PAST_RETENTION, dataset), |select, retain| retain.is_over(select.and("AND NOT", [])));
         for archive in self.all(select, Row::get).await? {
             self.run(sql!("DELETE FROM tombstones WHERE object_id = 0 AND archive_id = ?", archive)).await?;
             self.set_expired(archive, false).await?;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use logbale_records::Rules;
-use logbale_task_io::{DatasetName, Location, Reading, SavedSettings};
+use logbale_task_io::{DatasetName, Location, Reading, RetainBy, SavedSettings};
 use sqlx::FromRow;
 
-use super::ReadingRow;
+use super::{ReadingRow, RetainByRow};
 use crate::database::{LocationRow, Named, Nullable, Number, Row, Sql, Text, Tx, storable};
 use crate::{Catalog, Result};
 
@@ -34,6 +34,8 @@ struct SettingsRow {
     zone: Option<String>,
     #[sqlx(rename = "retain_ms", try_from = "Nullable<Number>")]
     retain: Option<Duration>,
+    #[sqlx(flatten, try_from = "RetainByRow")]
+    retain_by: RetainBy,
     #[sqlx(flatten, try_from = "ReadingRow")]
     reading: Reading,
 }
@@ -78,7 +80,7 @@ impl Catalog {
     }
 
     async fn settings_where(&self, condition: impl Fn(Sql) -> Sql) -> Result<Vec<UnsavedSettings>> {
-        let select = "SELECT s.name AS store, r.object_key, d.name, d.settings_version, d.hold_reason, d.zone, d.retain_ms, d.reading, d.grace_ms, d.deleted
+        let select = "SELECT s.name AS store, r.object_key, d.name, d.settings_version, d.hold_reason, d.zone, d.retain_ms, d.retains_by_events, d.reading, d.grace_ms, d.deleted
             FROM directories r JOIN datasets d ON d.id = r.dataset_id JOIN stores s ON s.id = r.store_id WHERE";
         let read = |row: &Row| {
             let row: DirectoryRow = row.named()?;
@@ -90,6 +92,7 @@ impl Catalog {
                 hold: row.settings.hold_reason,
                 zone: row.settings.zone,
                 retain_seconds: row.settings.retain.map(|span| span.as_secs()),
+                retain_by: row.settings.retain_by,
                 grace_seconds: row.grace.as_secs(),
                 reading: row.settings.reading,
             };
@@ -123,10 +126,12 @@ impl Catalog {
         }
         self.transact(|mut tx| async {
             let id = tx.id_of(Named::Dataset, name).await?;
-            let select = sql!("SELECT hold_reason, zone, retain_ms, reading FROM datasets WHERE id = ?", id);
-            let SettingsRow { hold_reason: hold, zone, retain, reading } =
+            let select =
+                sql!("SELECT hold_reason, zone, retain_ms, retains_by_events, reading FROM datasets WHERE id = ?", id);
+            let SettingsRow { hold_reason: hold, zone, retain, retain_by, reading } =
                 tx.all(select, Row::named).await?.pop().unwrap_or_default();
-            let keeps_as_long = retain.map(|span| span.as_secs()) == copy.retain_seconds;
+            let keeps_as_long = retain.map(|span| span.as_secs()) == copy.retain_seconds
+                && (retain.is_none() || retain_by == copy.retain_by);
             let restored = Restored {
                 hold: hold.is_none() && copy.hold.is_some(),
                 zone: copy.zone.is_some() && copy.zone != zone && (is_own || zone.is_none()),

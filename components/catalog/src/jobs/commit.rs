@@ -93,7 +93,7 @@ impl Catalog {
             tx.run(sql!(
                 "UPDATE jobs SET objects_archived = objects_archived + ?, objects_decoded = objects_decoded + ?,
                     source_bytes_settled = source_bytes_settled + ?, uncompressed_bytes = uncompressed_bytes + ?,
-                    compressed_bytes = compressed_bytes + ? WHERE id = ?",
+                    compressed_bytes = compressed_bytes + ?, source_bytes = source_bytes + ? WHERE id = ?",
                 output.objects_archived,
                 staged.map_or(0, |(_, archive)| archive
                     .objects
@@ -103,6 +103,7 @@ impl Catalog {
                 task.objects.iter().map(|object| object.meta.size).sum::<u64>(),
                 output.uncompressed_bytes,
                 output.compressed_bytes,
+                staged.map_or(0, |(_, archive)| archive.source_size()),
                 job
             ))
             .await?;

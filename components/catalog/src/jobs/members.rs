@@ -58,14 +58,19 @@ fn bit_of(id: ObjectId) -> i64 {
 /// Orders objects by the first two words of their file names that hold no digit, then as listed.
 /// So `api-0412.log` of every host and day come together, which is what compresses well.
 fn sort_key(key: &Key, id: ObjectId) -> i64 {
+    let name = (id.0 >> WINDOW_BITS) << NAME_BITS | i64::from(name_group(key) >> (32 - NAME_BITS));
+    (name << WINDOW_BITS | (id.0 % (1 << WINDOW_BITS))) >> RANGE_BITS
+}
+
+/// It is the same for objects with like names, which go into archives together.
+pub fn name_group(key: &Key) -> u32 {
     let words = key.file_name().split(|byte| !byte.is_ascii_alphanumeric());
     let mut hasher = crc32fast::Hasher::new();
     words
         .filter(|word| !word.is_empty() && !word.iter().any(u8::is_ascii_digit))
         .take(2)
         .for_each(|word| hasher.update(word));
-    let name = (id.0 >> WINDOW_BITS) << NAME_BITS | i64::from(hasher.finalize() >> (32 - NAME_BITS));
-    (name << WINDOW_BITS | (id.0 % (1 << WINDOW_BITS))) >> RANGE_BITS
+    hasher.finalize()
 }
 
 /// Some of a job's objects, to be changed and saved.

@@ -16,6 +16,7 @@ use logbale_task_io::{AttemptKey, Findings, JobConfig, JobId, Message, RunnerJob
 use sqlx::FromRow;
 
 pub use self::commit::{Commit, TaskResult, TaskState};
+pub use self::members::name_group;
 pub use self::objects::{ListedObject, Note};
 pub use self::runner::{RunnerState, RunnerTask};
 pub use self::steps::StepResult;
@@ -63,7 +64,7 @@ fn select_jobs() -> Sql {
         "SELECT id, kind, config, source_id, retry_of, status, message, NULLIF(owner, '') AS owner, listed,
             attempt_key, plan_sealed, runner_job_id, objects_archived,
             objects_skipped, objects_expired, objects_failed, objects_decoded, source_bytes_planned, source_bytes_settled,
-            uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, records, files, created_ms, finished_ms,
+            source_bytes, uncompressed_bytes, compressed_bytes, sources_deleted, sources_compressed, records, files, created_ms, finished_ms,
             CASE WHEN owner = '' THEN (SELECT blocked.waiting_for FROM"
     )
     .and(BLOCKED_LANES, [])
@@ -98,6 +99,7 @@ struct JobRow {
     objects_decoded: i64,
     source_bytes_planned: i64,
     source_bytes_settled: i64,
+    source_bytes: i64,
     uncompressed_bytes: i64,
     compressed_bytes: i64,
     sources_deleted: i64,
@@ -134,6 +136,7 @@ fn read_job(row: &Row) -> Result<Job> {
             objects_decoded: row.objects_decoded as u64,
             source_bytes_planned: row.source_bytes_planned as u64,
             source_bytes_settled: row.source_bytes_settled as u64,
+            source_bytes: row.source_bytes as u64,
             uncompressed_bytes: row.uncompressed_bytes as u64,
             compressed_bytes: row.compressed_bytes as u64,
             sources_deleted: row.sources_deleted as u64,

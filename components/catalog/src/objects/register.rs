@@ -92,8 +92,9 @@ impl Tx {
         let entries = self.reader().entries_in(archive).await?;
         let places = entries.iter().flat_map(|entry| &entry.places).filter(|place| place.archive == archive);
         let size: u64 = places.map(|place| place.placed.content_size).sum();
-        let recount = "UPDATE archives SET placed_count = ?, content_size = ? WHERE id = ?";
-        self.run(sql!(recount, entries.len(), size, archive)).await.map(drop)
+        let recount = "UPDATE archives SET placed_count = ?, content_size = ?, source_size = ? WHERE id = ?";
+        let source_size: u64 = entries.iter().map(|entry| entry.meta.size).sum();
+        self.run(sql!(recount, entries.len(), size, source_size, archive)).await.map(drop)
     }
 
     /// Forgets those of `objects` that have no place, and that no job or source refers to.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use clap::Subcommand;
-use logbale_task_io::DatasetName;
+use logbale_task_io::{DatasetName, RetainBy};
 
 use super::Format;
-use super::values::{Retain, duration, retain};
+use super::values::{Retain, duration, one_of, retain};
 
 #[derive(Subcommand)]
 pub enum Datasets {
@@ -69,9 +69,12 @@ pub struct DatasetSettings {
     /// A regular expression whose named groups become fields; those given replace any that are set, and "" sets none
     #[arg(long = "pattern", value_name = "REGEX", allow_hyphen_values = true, group = "settings")]
     pub patterns: Option<Vec<String>>,
-    /// How long an archive is kept after its publication, such as 90d, or `off`
+    /// How long an archive is kept, such as 90d, or `off`
     #[arg(long, value_name = "SPAN", value_parser = retain, group = "settings")]
     pub retain: Option<Retain>,
+    /// What that counts from: an archive's publication, as at first, or its last event
+    #[arg(long, value_name = "START", value_parser = one_of::<RetainBy>(), group = "settings")]
+    pub retain_by: Option<RetainBy>,
     /// How long an expired archive stays in its store, for searches that are reading it [at first: 1h]
     #[arg(long, value_name = "SPAN", value_parser = duration, group = "settings")]
     pub grace: Option<Duration>,

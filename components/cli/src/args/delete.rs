@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 
 use super::{Format, duration};
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, Default, clap::Args)]
 #[command(next_help_heading = "Deleting sources")]
 pub struct Cleanup {
     /// Delete each source once its archive has been read back, if it is still the version that was archived

@@ -12,9 +12,12 @@ use super::{Cleanup, Format};
 
 #[derive(clap::Args)]
 pub struct Compress {
-    /// Files, directories, or objects or prefixes in buckets
+    /// Files, directories, or objects or prefixes in buckets; - is standard input
     #[arg(required_unless_present = "job_config", value_name = "SOURCE")]
     pub sources: Vec<OsString>,
+    /// The path or location that standard input is to be archived as
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["job_config", "detach", "delete_sources", "include", "exclude"])]
+    pub name: Option<OsString>,
     /// Take the job from a file in CLP's shape, as JSON or as msgpack inside zstd; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["sources", "include", "exclude"])]
     pub job_config: Option<PathBuf>,
@@ -27,6 +30,17 @@ pub struct Compress {
     pub format: Format,
     #[command(flatten)]
     pub cleanup: Cleanup,
+}
+
+#[derive(clap::Args)]
+pub struct Estimate {
+    /// Files, directories, or objects or prefixes in buckets
+    #[arg(required = true, value_name = "SOURCE")]
+    pub sources: Vec<OsString>,
+    #[command(flatten)]
+    pub options: JobOptions,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(clap::Args)]
@@ -59,6 +73,19 @@ pub struct Output {
     /// How many bytes of logs go into one archive [default: 256MiB]
     #[arg(long, env = "LOGBALE_TARGET_ARCHIVE_SIZE", value_name = "SIZE")]
     pub target_archive_size: Option<ByteSize>,
+    /// The archives' storage class, such as STANDARD_IA or GLACIER_IR, or on Azure their tier, such as Cool
+    #[arg(long, env = "LOGBALE_STORAGE_CLASS", value_name = "CLASS")]
+    pub storage_class: Option<String>,
+    /// The KMS key that S3 is to encrypt the archives and the files beside them with
+    #[arg(long, env = "LOGBALE_SSE_KMS_KEY_ID", value_name = "KEY")]
+    pub sse_kms_key_id: Option<String>,
+    /// A tag for each archive. It may repeat
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
+    pub tags: Vec<(String, String)>,
+}
+
+fn tag(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("give it as in team=payments")
 }
 
 #[derive(Subcommand)]

@@ -19,7 +19,7 @@ use logbale_task_io::DatasetName;
 
 pub use datasets::{DatasetSettings, Datasets};
 pub use delete::{Clean, Cleanup, Deletions, Mode, OnError, Purge};
-pub use jobs::{Compress, JobOptions, Jobs, OneJob, Output};
+pub use jobs::{Compress, Estimate, JobOptions, Jobs, OneJob, Output};
 pub use objects::{Cat, Extract, Ls, Rebuild, Verify};
 pub use search::{Asking, Export, Grep, Range, Search};
 pub use service::{AddSource, Serve, Sources};
@@ -79,6 +79,9 @@ pub enum Command {
         after_help = "Examples:\n  logbale compress /var/log/app\n  logbale compress s3://logs/2026 --to s3://archives/logs"
     )]
     Compress(Compress),
+    /// Say what archiving some sources would save and take, from a sample. It writes nothing
+    #[command(after_help = "Example:\n  logbale estimate s3://logs/2026 --level 9")]
+    Estimate(Estimate),
     /// Restore archived objects
     #[command(after_help = "Example:\n  logbale extract s3://logs/2026/01 --to january")]
     Extract(Extract),

@@ -23,6 +23,9 @@ pub struct Extract {
     /// Leave writing the files to disk to the operating system, as cp and tar do
     #[arg(long)]
     pub no_sync: bool,
+    /// Restore older versions too, each beside the newest as NAME.~ID~
+    #[arg(long, conflicts_with = "version")]
+    pub all_versions: bool,
     /// Restore only this version, by its id in `ls --all-versions`
     #[arg(long, value_name = "ID")]
     pub version: Option<ObjectId>,

@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ColorChoice};
 use jiff::SignedDuration;
 use logbale_query::search::Order;
 use logbale_service::answers;
 use logbale_task_io::ExportFormat;
+
+use super::values::one_of;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -151,17 +152,13 @@ pub struct Export {
     /// Only queue the job, for `logbale serve` to run
     #[arg(long)]
     pub detach: bool,
+    /// The KMS key that S3 is to encrypt the files with
+    #[arg(long, value_name = "KEY")]
+    pub sse_kms_key_id: Option<String>,
     #[command(flatten)]
     pub range: Range,
     #[command(flatten)]
     pub summary: super::Format,
-}
-
-fn one_of<T>() -> impl TypedValueParser<Value = T>
-where
-    T: strum::VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
 }
 
 #[derive(clap::Args)]

@@ -4,7 +4,15 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
+
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
+}
 
 pub fn threads(text: &str) -> Result<NonZeroU16, &'static str> {
     text.parse().map_err(|_| "give a whole number from 1 up")

@@ -1,5 +1,6 @@
 //! `logbale compress`.
 
+use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -7,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use logbale_ingest::{Ingest, JobFile, MAX_JOB_CONFIG, Named, Request};
 use logbale_query::Scope;
+use logbale_runtime::blocking;
 use logbale_service::views::JobView;
 use logbale_task_io::{JobId, Location};
 
@@ -15,8 +17,18 @@ use super::request::{self, PROBE_LIMIT};
 use crate::app::App;
 use crate::args::{Compress, Format};
 use crate::output::{FirstFew, stdout, tell, write_json};
+use crate::problem::usage;
 
 pub async fn run(app: &App, args: Compress) -> Result<ExitCode> {
+    match (&args.sources[..], &args.name) {
+        ([source], Some(name)) if source == "-" => return run_piped(app, name, &args).await,
+        (sources, name) if name.is_some() || sources.iter().any(|source| source == "-") => {
+            return Err(usage(
+                "standard input is archived by itself and needs a name, as in `compress - --name app/today.log`",
+            ));
+        }
+        _ => {}
+    }
     let (request, named) = app.unless_silent_for(PROBE_LIMIT, checked_request(app, &args)).await?;
     let catalog = app.create_catalog().await?;
     let host = Host::new(app, catalog).await?;
@@ -38,6 +50,28 @@ pub async fn run(app: &App, args: Compress) -> Result<ExitCode> {
         notes.tell_rest("jobs are unfinished");
     }
     host.run(opened.id, args.format).await
+}
+
+/// Standard input waits on the home's disk, so that a task that fails can read it again.
+async fn run_piped(app: &App, name: &OsString, args: &Compress) -> Result<ExitCode> {
+    if app.settings.temporal.is_some() {
+        return Err(usage("no worker can read this process's standard input; set LOGBALE_RUNNER=embedded"));
+    }
+    let request =
+        request::of_flags(app, std::slice::from_ref(name), &args.options, args.cleanup).await?.of_named_objects();
+    app.unless_silent_for(PROBE_LIMIT, async { Ok(request.probe(&app.stores).await?) }).await?;
+    let (catalog, home) = (app.create_catalog().await?, app.settings.home.clone());
+    let host = Host::new(app, catalog).await?;
+    let spool = move || {
+        std::fs::create_dir_all(&home)?;
+        let mut file = tempfile::tempfile_in(home)?;
+        std::io::copy(&mut std::io::stdin().lock(), &mut file).map(|_| file)
+    };
+    let file = blocking(spool).await.context("cannot copy standard input to the home's disk")?;
+    let lent = app.stores.lend(request.sources()[0].key.clone(), file)?;
+    let new =
+        host.ingest.new_job(&request, Some(&Named::Piped(lent.object.clone()))).await.map_err(request::explain)?;
+    host.run(catalog.create_job(&new).await?, args.format).await
 }
 
 pub async fn announce_queued(app: &App, id: JobId, format: Format) -> Result<ExitCode> {
@@ -76,7 +110,7 @@ async fn checked_request(app: &App, args: &Compress) -> Result<(Request, Option<
             // A prefix in a bucket is gone once an earlier run has deleted all that was in it.
             Err(logbale_ingest::Error::NoSuchSource(source))
                 if args.cleanup.delete_sources && was_archived(app, &source).await? => {}
-            found => found?,
+            found => found?.into_iter().for_each(|warning| tell(format_args!("warning: {warning}"))),
         }
     }
     request.probe(&app.stores).await?;

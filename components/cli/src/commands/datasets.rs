@@ -9,7 +9,7 @@ use logbale_catalog::{Dataset, MAX_FIELDS};
 use logbale_query::Scope;
 use logbale_records::Times;
 use logbale_service::views::{DatasetView, Sizes};
-use logbale_task_io::{DatasetName, Key, Reading};
+use logbale_task_io::{DatasetName, Key, Reading, RetainBy};
 use serde_json::json;
 use tabwriter::TabWriter;
 
@@ -45,20 +45,37 @@ async fn named(app: &App, name: Option<DatasetName>) -> Result<Dataset> {
     }
 }
 
-const SIZE_COLUMNS: &str = "OBJECTS\tLOGS\tSTORED\tRATIO\tFIRST EVENT\tLAST EVENT";
+const SIZE_COLUMNS: &str = "OBJECTS\tSOURCE\tSTORED\tRATIO\tLOGS\tFIRST EVENT\tLAST EVENT";
 
-fn size_cells(objects: u64, content_size: u64, stored: u64, times: &Times) -> String {
-    let Sizes { ratio, first_event, last_event, .. } = Sizes::new(content_size, stored, times);
+fn size_cells(objects: u64, sizes: [u64; 3], times: &Times) -> String {
+    let (Sizes { saving, first_event, last_event, .. }, [source, content, stored]) =
+        (Sizes::new(sizes, times), sizes.map(size));
     let [first, last] = [first_event, last_event].map(|time| time.unwrap_or("-".to_owned()));
-    format!("{objects}\t{}\t{}\t{ratio:.1}\t{first}\t{last}", size(content_size), size(stored))
+    format!("{objects}\t{source}\t{stored}\t{saving:.1}\t{content}\t{first}\t{last}")
 }
 
 fn write_table(out: &mut impl Write, datasets: &[Dataset]) -> Result<()> {
     writeln!(out, "DATASET\tARCHIVES\t{SIZE_COLUMNS}\tZONE\tRETAIN")?;
-    for Dataset { name, zone, retain, hold, archives, objects, content_size, size, times, .. } in datasets {
-        let (sizes, zone) = (size_cells(*objects, *content_size, *size, times), zone.as_deref().unwrap_or("UTC"));
+    for Dataset {
+        name,
+        zone,
+        retain,
+        retain_by,
+        hold,
+        archives,
+        objects,
+        source_size,
+        content_size,
+        size,
+        times,
+        ..
+    } in datasets
+    {
+        let (sizes, zone) =
+            (size_cells(*objects, [*source_size, *content_size, *size], times), zone.as_deref().unwrap_or("UTC"));
         let hold = hold.as_deref().map(|reason| format!(" (held: {})", Key::from(reason))).unwrap_or_default();
-        writeln!(out, "{name}\t{archives}\t{sizes}\t{zone}\t{}{hold}", retain.map_or("for ever".to_owned(), span))?;
+        let by = if retain.is_some() && *retain_by == RetainBy::EventTime { " of events" } else { "" };
+        writeln!(out, "{name}\t{archives}\t{sizes}\t{zone}\t{}{by}{hold}", retain.map_or("for ever".to_owned(), span))?;
     }
     Ok(())
 }
@@ -103,7 +120,8 @@ async fn show(app: &App, dataset: &Dataset, all_fields: bool, format: Format) ->
         row["archives_unsurveyed"] = unsurveyed.into();
         row["archive_list"] = (archives.iter())
             .map(|archive| {
-                let mut row = json!(Sizes::new(archive.content_size, archive.size, &archive.times));
+                let mut row =
+                    json!(Sizes::new([archive.source_size, archive.content_size, archive.size], &archive.times));
                 (row["location"], row["objects"]) = (app.show(&archive.location).into(), archive.placed_count.into());
                 row["foreign_catalog"] = archive.foreign_catalog.clone().into();
                 row
@@ -118,7 +136,11 @@ async fn show(app: &App, dataset: &Dataset, all_fields: bool, format: Format) ->
             writeln!(
                 out,
                 "{}\t{}{}",
-                size_cells(archive.placed_count, archive.content_size, archive.size, &archive.times),
+                size_cells(
+                    archive.placed_count,
+                    [archive.source_size, archive.content_size, archive.size],
+                    &archive.times
+                ),
                 app.show(&archive.location),
                 archive.foreign_catalog.as_ref().map(|name| format!(" (of the catalog {name})")).unwrap_or_default()
             )?;

@@ -24,13 +24,23 @@ fn explain(error: logbale_service::Error) -> anyhow::Error {
 }
 
 pub async fn run(app: &App, args: Export) -> Result<ExitCode> {
-    let Export { query: text, to, format, fields, ignore_case, detach, range: Range { prefix, since, until }, summary } =
-        args;
+    let Export {
+        query: text,
+        to,
+        format,
+        fields,
+        ignore_case,
+        sse_kms_key_id,
+        detach,
+        range: Range { prefix, since, until },
+        summary,
+    } = args;
     let (query, scope, to) =
         (app.query().await?, objects::scope(app, prefix.as_deref(), Versions::All).await?, app.locate(&to).await?);
     app.require_shared(&to)?;
     let export = ExportConfig { query: text, ignore_case, format, fields, prefix: scope.source.clone(), since, until };
-    let (config, catalog) = (exports::config(&query, &scope.dataset, export, to).map_err(explain)?, &query.catalog);
+    let (config, catalog) =
+        (exports::config(&query, &scope.dataset, export, to, sse_kms_key_id).map_err(explain)?, &query.catalog);
     objects::require_some(app, &query, &scope).await?;
     let id = match exports::unfinished(catalog, &config).await? {
         Some(id) => {

@@ -24,7 +24,11 @@ struct Tally {
     objects_failed: u64,
     objects_escaped: u64,
     objects_recompressed: u64,
+    objects_misnamed: u64,
     bytes: u64,
+    /// The older versions that were left out though no other object has their content, and their size.
+    versions_with_other_content: u64,
+    bytes_left_out: u64,
     #[serde(skip)]
     any_differs: bool,
 }
@@ -37,6 +41,7 @@ impl Tally {
             Ok(Outcome::Written) => {
                 self.objects_extracted += 1;
                 self.objects_recompressed += u64::from(extracted.recompressed);
+                self.objects_misnamed += u64::from(extracted.is_misnamed);
                 self.bytes += extracted.content_bytes;
             }
             Err(error) => {
@@ -54,9 +59,10 @@ impl Tally {
 
 pub async fn run(app: &App, args: Extract) -> Result<ExitCode> {
     let (started, target) = (Instant::now(), app.locate(&args.to).await?);
-    let scope =
-        objects::scope(app, args.prefix.as_deref(), args.version.map_or(Versions::Newest, Versions::Only)).await?;
-    let mut extract = app.query().await?.plan_extract(&scope, target.clone()).await?;
+    let versions =
+        args.version.map_or(if args.all_versions { Versions::All } else { Versions::Newest }, Versions::Only);
+    let (scope, query) = (objects::scope(app, args.prefix.as_deref(), versions).await?, app.query().await?);
+    let mut extract = query.plan_extract(&scope, target.clone()).await?;
     if extract.objects == 0 {
         return Err(objects::nothing_in(app, &scope).await?);
     }
@@ -68,20 +74,31 @@ pub async fn run(app: &App, args: Extract) -> Result<ExitCode> {
     if store.is_local() && store.head(&target.key).await.is_ok() {
         bail!("cannot extract to {target}: it is a file, not a directory");
     }
+    let mut tally = Tally::default();
     if extract.older_versions > 0 {
-        tell(format_args!(
-            "note: {} left out; see `logbale ls --all-versions`",
-            count(extract.older_versions, "older version")
-        ));
+        let older = count(extract.older_versions, "older version");
+        tell(format_args!("note: {older} left out; see `logbale ls --all-versions`"));
+        (tally.versions_with_other_content, tally.bytes_left_out) = query.only_in_older_versions(&scope).await?;
     }
-    let (tally, escapes, bar) =
-        (Mutex::new(Tally::default()), FirstFew::default(), progress_bar().with_message("extracting"));
+    let (tally, escapes, bar) = (Mutex::new(tally), FirstFew::default(), progress_bar().with_message("extracting"));
     bar.set_length(extract.content_bytes);
     extract.run(store, |bytes| bar.inc(bytes), |extracted| tally.lock().add(extracted, &escapes)).await?;
     drop(bar);
 
     let tally = tally.into_inner();
     escapes.tell_rest("keys were escaped");
+    if tally.versions_with_other_content > 0 {
+        let (bytes, versions) = (size(tally.bytes_left_out), count(tally.versions_with_other_content, "older version"));
+        tell(format_args!(
+            "warning: {bytes} of logs in {versions} are in no extracted file; --all-versions restores them too"
+        ));
+    }
+    if tally.objects_misnamed > 0 {
+        let objects = count(tally.objects_misnamed, "object");
+        tell(format_args!(
+            "warning: --decoded wrote the plain text of {objects} under a name such as .gz; do not unpack those"
+        ));
+    }
     if tally.any_differs {
         tell("  hint: extract to an empty place, or give --overwrite");
     }

@@ -80,7 +80,7 @@ async fn status(catalog: &Catalog, job: &Job) -> Result<String> {
 async fn list(app: &App, catalog: &Catalog, mut limit: usize, format: Format) -> Result<()> {
     let (mut out, mut before) = (TabWriter::new(stdout()), None);
     if !format.json {
-        writeln!(out, "ID\tSTATUS\tCREATED\tDATASET\tARCHIVED\tFAILED\tLOGS\tSTORED\tSOURCES")?;
+        writeln!(out, "ID\tSTATUS\tCREATED\tDATASET\tARCHIVED\tFAILED\tSOURCE\tSTORED\tLOGS\tSOURCES")?;
     }
     while let jobs @ [.., last] = &catalog.jobs(None, before, limit.min(PAGE)).await?[..] {
         for job in jobs {
@@ -101,9 +101,10 @@ async fn list(app: &App, catalog: &Catalog, mut limit: usize, format: Format) ->
             write!(out, "{}\t{}\t", totals.objects_archived, totals.objects_failed)?;
             writeln!(
                 out,
-                "{}\t{}\t{}",
-                size(totals.uncompressed_bytes),
+                "{}\t{}\t{}\t{}",
+                size(totals.source_bytes),
                 size(totals.compressed_bytes),
+                size(totals.uncompressed_bytes),
                 view.query.map_or(view.sources.join(" "), |query| format!("export of {}", Key::from(query.as_str())))
             )?;
         }

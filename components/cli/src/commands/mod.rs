@@ -4,6 +4,7 @@ mod clean;
 mod completions;
 mod compress;
 mod datasets;
+mod estimate;
 mod export;
 mod extract;
 mod grep;
@@ -47,6 +48,7 @@ pub async fn run(app: &App, command: Command) -> Result<ExitCode> {
     let work = async {
         match command {
             Command::Compress(args) => compress::run(app, args).await,
+            Command::Estimate(args) => estimate::run(app, args).await,
             Command::Extract(args) => extract::run(app, args).await,
             Command::Ls(args) => objects::ls(app, args).await,
             Command::Cat(args) => objects::cat(app, args).await,

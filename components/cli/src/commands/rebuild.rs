@@ -46,9 +46,10 @@ fn tell_settings(copy: &SavedSettings, restored: Restored) {
     if let Some(retain) = copy.retain_seconds.filter(|_| restored.leaves_retention) {
         let [retain, grace] =
             [retain, copy.grace_seconds].map(|seconds| span(Duration::from_secs(seconds)).replace(' ', ""));
+        let by = if copy.retain_by == logbale_task_io::RetainBy::EventTime { " --retain-by event-time" } else { "" };
         tell(format_args!(
             "note: {dataset} had a retention of {retain}, which is not restored; \
-            `logbale datasets set {dataset} --retain {retain} --grace {grace}` sets it"
+            `logbale datasets set {dataset} --retain {retain}{by} --grace {grace}` sets it"
         ));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use logbale_ingest::{Error, Request};
 use logbale_service::requests::{self, CleanupChoices, OutputChoices};
-use logbale_task_io::{OutputConfig, Selection};
+use logbale_task_io::{OutputConfig, Selection, Storage};
 
 use crate::app::App;
 use crate::args::{Cleanup, JobOptions, Output};
@@ -33,6 +33,11 @@ pub async fn output(app: &App, flags: &Output) -> Result<OutputConfig> {
         level: file.level.as_ref().map(|level| *level.get_ref()),
         timestamp_key: file.timestamp_key.clone(),
         unstructured: file.unstructured,
+        storage: Storage {
+            class: file.storage_class.clone(),
+            kms_key_id: file.sse_kms_key_id.clone(),
+            tags: file.tags.clone(),
+        },
     };
     let given = OutputChoices {
         to: None,
@@ -40,6 +45,11 @@ pub async fn output(app: &App, flags: &Output) -> Result<OutputConfig> {
         level: flags.level,
         timestamp_key: flags.timestamp_key.clone(),
         unstructured: flags.unstructured,
+        storage: Storage {
+            class: flags.storage_class.clone(),
+            kms_key_id: flags.sse_kms_key_id.clone(),
+            tags: flags.tags.iter().cloned().collect(),
+        },
     };
     Ok(given.over(saved.over(defaults)))
 }

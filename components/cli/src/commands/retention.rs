@@ -1,13 +1,12 @@
 //! `logbale datasets set`, `hold`, `release` and `delete`.
 
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::Result;
-use logbale_catalog::{Archive, Dataset};
+use logbale_catalog::{Archive, Dataset, Retention};
 use logbale_service::Error;
 use logbale_service::datasets::{self, Change, Warnings};
-use logbale_task_io::DatasetName;
+use logbale_task_io::{DatasetName, RetainBy};
 
 use crate::app::App;
 use crate::args::{DatasetSettings, Retain};
@@ -15,14 +14,18 @@ use crate::output::{SHOWN, count, size, span, stdout, tell, time, write_counts};
 use crate::problem::{hinted, usage};
 
 /// Prints what keeping `dataset` for `retain` would expire now.
-async fn show_expiring(app: &App, dataset: &Dataset, retain: Duration) -> Result<()> {
+async fn show_expiring(app: &App, dataset: &Dataset, retain: Retention) -> Result<()> {
     let (catalog, mut out) = (app.catalog().await?, stdout());
     let (archives, objects) = catalog.count_expiring(&dataset.name, retain).await?;
     writeln!(out, "{} would expire now, with {}", count(archives, "archive"), count(objects, "object"))?;
-    for Archive { location, published_ms, .. } in
+    for Archive { location, published_ms, times, .. } in
         catalog.expiring(&dataset.name, retain, 0).await?.iter().take(SHOWN as usize)
     {
-        writeln!(out, "  {}, published {}", app.show(location), time(*published_ms))?;
+        let last = times
+            .range
+            .filter(|_| retain.rules.is_some())
+            .map(|(_, last)| format!(", last event {}", time(last / 1000)));
+        writeln!(out, "  {}, published {}{}", app.show(location), time(*published_ms), last.unwrap_or_default())?;
     }
     write!(out, "{}", if archives > SHOWN { "  and more\n" } else { "" })?;
     Ok(out.flush()?)
@@ -46,14 +49,11 @@ pub async fn hold(app: &App, name: &DatasetName, reason: Option<&str>) -> Result
 
 pub async fn set(app: &App, dataset: &Dataset, settings: DatasetSettings) -> Result<()> {
     let (query, retain) = (app.query().await?, settings.retain.map(|Retain(retain)| retain));
-    if let Some(Some(retain)) = retain
-        && query.catalog.shortens(dataset, retain).await?
-    {
-        show_expiring(app, dataset, retain).await?;
-    }
+
     let change = Change {
         zone: settings.zone,
         retain,
+        retain_by: settings.retain_by,
         grace: settings.grace,
         timestamp_key: settings.timestamp_key.map(Some),
         time_format: settings.time_format.map(Some),
@@ -61,16 +61,27 @@ pub async fn set(app: &App, dataset: &Dataset, settings: DatasetSettings) -> Res
         patterns: settings.patterns,
         is_confirmed: settings.yes,
     };
-    warn(datasets::change(&query, &dataset.name, &change).await.map_err(|error| match error {
+    let explain = |error: Error| match error {
         Error::Unconfirmed { .. } => hinted(error.to_string(), "give --yes to go ahead"),
         Error::Query(error @ logbale_query::Error::Zone(_)) => usage(error),
         Error::Setting(error) => usage(error),
         error => error.into(),
-    })?);
-    if let Some(retain) = retain.flatten().map(span) {
-        tell(format_args!(
-            "note: `logbale clean` or `logbale serve` expires archives {retain} after their publication"
-        ));
+    };
+    if let Some(retention) = datasets::shorter_retention(&query, dataset, &change).await.map_err(explain)? {
+        show_expiring(app, dataset, retention).await?;
+    }
+    warn(datasets::change(&query, &dataset.name, &change).await.map_err(explain)?);
+    let from = match change.retain_by.unwrap_or(dataset.retain_by) {
+        RetainBy::Publication => "publication",
+        RetainBy::EventTime => "last event",
+    };
+    match retain.unwrap_or(dataset.retain).map(span) {
+        _ if retain.is_none() && change.retain_by.is_none() => {}
+        Some(retain) => {
+            tell(format_args!("note: `logbale clean` or `logbale serve` expires archives {retain} after their {from}"))
+        }
+        None if change.retain_by.is_some() => tell("note: nothing expires until you give --retain"),
+        None => {}
     }
     Ok(())
 }

@@ -89,6 +89,7 @@ pub async fn run(app: &App, args: Serve) -> Result<ExitCode> {
         tokens: Tokens::load(&app.settings.home).map_err(usage)?,
         allowed,
         give_up_after: app.settings.give_up_after,
+        spool: app.settings.temporal.is_none().then(|| app.settings.home.clone()),
         readers: Arc::new(Semaphore::new(file.max_searches())),
         shutdown: shutdown.clone(),
     };

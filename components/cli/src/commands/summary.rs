@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use logbale_catalog::{Job, JobKind, JobStatus, Note, Totals};
 use logbale_cleaner::Report;
-use logbale_service::views::JobView;
+use logbale_service::views::{JobView, times_smaller};
 use logbale_task_io::Location;
 
 use super::{clean, exit_code};
@@ -25,9 +25,14 @@ pub fn objects(totals: &Totals) -> String {
     format!("{} archived{}", count(totals.objects_archived, "object"), others.collect::<String>())
 }
 
+/// The saving is against what the source stored, since a bill goes by that.
+pub fn saving(source: u64, content: u64, archives: u64) -> String {
+    let unpacked = if content == source { String::new() } else { format!(" ({} of logs, unpacked)", size(content)) };
+    format!("{} to {}, ratio {:.1}{unpacked}", size(source), size(archives), times_smaller(source, archives))
+}
+
 pub fn sizes(totals: &Totals) -> String {
-    let ratio = totals.uncompressed_bytes as f64 / totals.compressed_bytes.max(1) as f64;
-    format!("{} to {}, ratio {ratio:.1}", size(totals.uncompressed_bytes), size(totals.compressed_bytes))
+    saving(totals.source_bytes, totals.uncompressed_bytes, totals.compressed_bytes)
 }
 
 pub fn note_line(app: &App, location: &Location, note: &Note) -> String {

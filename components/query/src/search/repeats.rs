@@ -103,7 +103,7 @@ fn suspects_in<'a>(log: &'a [Version], prints: &'a HashMap<ObjectId, Fingerprint
 
 impl Query {
     /// The objects in `scope` that another one there repeats. `within` has them all, unless that is the whole dataset.
-    pub(super) async fn repeated(
+    pub(crate) async fn repeated(
         &self,
         scope: &Scope,
         within: Option<&Selection>,

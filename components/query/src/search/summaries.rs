@@ -77,6 +77,11 @@ impl OpenArchive {
 }
 
 impl Query {
+    /// Gives the catalog the times that `archive` has under `rules`.
+    pub async fn read_times(&self, archive: &Archive, rules: &Arc<Rules>) -> Result<()> {
+        self.summaries(archive, &self.open_outline(archive).await?, rules).await.map(drop)
+    }
+
     pub(super) async fn summaries(
         &self,
         archive: &Archive,

@@ -28,10 +28,12 @@ pub struct Named {
 pub struct Settings {
     /// The zone of event times that have no offset, such as Europe/Paris.
     zone: Option<String>,
-    /// How long an archive is kept after its publication. Null is for ever.
+    /// How long an archive is kept. Null is for ever.
     #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<u32>, minimum = 1)]
     retain_seconds: Option<Option<std::num::NonZeroU32>>,
+    /// What that counts from.
+    retain_by: Option<logbale_task_io::RetainBy>,
     /// How long an expired archive stays in its store.
     grace_seconds: Option<u32>,
     /// The field that has a record's time. Null goes back to the usual ones.
@@ -102,6 +104,7 @@ pub async fn set_dataset(
     let change = Change {
         zone: settings.zone,
         retain: settings.retain_seconds.map(|retain| retain.map(|seconds| span(seconds.get()))),
+        retain_by: settings.retain_by,
         grace: settings.grace_seconds.map(span),
         timestamp_key: settings.timestamp_key,
         time_format: settings.time_format,

@@ -28,6 +28,8 @@ pub struct Export {
     prefix: Option<String>,
     since: Option<String>,
     until: Option<String>,
+    /// The key that S3 is to encrypt the files with.
+    sse_kms_key_id: Option<String>,
 }
 
 /// Export the records that match a query
@@ -43,7 +45,7 @@ pub async fn export(
 ) -> Made {
     let request = serde_json::to_vec(&(&name, &export)).unwrap_or_default();
     let make = async {
-        let Export { q: query, to, format, ignore_case, fields, prefix, since, until } = export;
+        let Export { q: query, to, format, ignore_case, fields, prefix, since, until, sse_kms_key_id } = export;
         let (to, scope) =
             (service.locate_allowed(&to).await?, service.scope(name, prefix.as_deref(), Versions::All).await?);
         if scope.source.is_some() && !service.query.has_any(&scope).await? {
@@ -51,7 +53,7 @@ pub async fn export(
         }
         let (format, ignore_case) = (format.unwrap_or_default(), ignore_case == Some(true));
         let export = ExportConfig { query, ignore_case, format, fields, prefix: scope.source, since, until };
-        let config = exports::config(&service.query, &scope.dataset, export, to)?;
+        let config = exports::config(&service.query, &scope.dataset, export, to, sse_kms_key_id)?;
         if let Some(id) = exports::unfinished(&service.query.catalog, &config).await? {
             return Err(Problem::conflict(format!("job {id} is the same export, and is unfinished")));
         }

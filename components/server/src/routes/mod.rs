@@ -1,6 +1,7 @@
 //! The API's routes, by what they are about.
 
 mod datasets;
+mod estimates;
 mod exports;
 mod health;
 mod jobs;
@@ -10,6 +11,7 @@ mod search;
 mod sources;
 mod stream;
 mod submit;
+mod upload;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,6 +76,7 @@ pub fn guarded() -> OpenApiRouter<Arc<Server>> {
     OpenApiRouter::new()
         .routes(routes!(jobs::list_jobs, submit::submit_job))
         .routes(routes!(submit::submit_job_config))
+        .routes(routes!(estimates::estimate))
         .routes(routes!(jobs::show_job))
         .routes(routes!(jobs::list_notes))
         .routes(routes!(jobs::wait_for_job))
@@ -87,7 +90,7 @@ pub fn guarded() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(datasets::hold_dataset, datasets::release_dataset))
         .routes(routes!(datasets::list_deletions))
         .routes(routes!(objects::list_objects))
-        .routes(routes!(objects::download_object))
+        .routes(routes!(objects::download_object, upload::upload_object))
         .routes(routes!(objects::download_sums))
         .routes(routes!(search::search))
         .routes(routes!(exports::export))

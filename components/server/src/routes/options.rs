@@ -1,10 +1,11 @@
 //! The options that a request for a job and one for a source share, and the spans of time that requests give.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use logbale_ingest::Request;
 use logbale_service::requests::{self, CleanupChoices, OutputChoices};
-use logbale_task_io::{Reach, Selection};
+use logbale_task_io::{Reach, Selection, Storage};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -23,6 +24,14 @@ pub struct Options {
     target_archive_size: Option<u64>,
     timestamp_key: Option<String>,
     unstructured: Option<bool>,
+    /// For the archives, such as STANDARD_IA, or on Azure their tier.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    storage_class: Option<String>,
+    /// The key that S3 is to encrypt the archives and the files beside them with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sse_kms_key_id: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    tags: BTreeMap<String, String>,
     /// Regular expressions on the path below a source. If there are any, an object must match one.
     include: Vec<String>,
     exclude: Vec<String>,
@@ -82,6 +91,11 @@ impl Server {
             level: options.level,
             timestamp_key: options.timestamp_key.clone(),
             unstructured: options.unstructured,
+            storage: Storage {
+                class: options.storage_class.clone(),
+                kms_key_id: options.sse_kms_key_id.clone(),
+                tags: options.tags.clone(),
+            },
         };
         let &Options { delete_sources, write_once, accept_recompression, .. } = options;
         let cleanup =

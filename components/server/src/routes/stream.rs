@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::problem::Result;
 
 /// A caller who takes nothing for this long gives up their place.
-const STALL: Duration = Duration::from_secs(60);
+pub const STALL: Duration = Duration::from_secs(60);
 
 type Part = logbale_query::Result<Bytes>;
 

@@ -18,7 +18,7 @@ use crate::problem::{Body, Part, Problem, Result};
 use crate::{Server, Shared};
 
 const MAX_KEY_LEN: usize = 128;
-const MAX_SOURCES: usize = 1000;
+pub const MAX_SOURCES: usize = 1000;
 
 pub type Made = Result<(StatusCode, Json<JobView>)>;
 
@@ -77,7 +77,7 @@ impl Server {
     }
 
     /// Nothing is looked up in a store, or told of an id, unless it is allowed.
-    async fn job_of(&self, request: &Request, named: Option<Named>) -> Result<NewJob> {
+    async fn job_of(&self, request: &Request, named: Option<Named>, warning: &mut Option<String>) -> Result<NewJob> {
         match (&named, request.sources()) {
             (Some(Named::Keys(keys)), [source]) => {
                 self.require_objects(keys.iter().map(|key| Location::new(&source.store, key)).collect()).await?;
@@ -90,7 +90,7 @@ impl Server {
             }
             (_, sources) => {
                 sources.iter().try_for_each(|source| self.allowed.require(source, request.reach()))?;
-                request.find_sources(&self.query.stores).await?;
+                *warning = request.find_sources(&self.query.stores).await?;
             }
         }
         Ok(self.ingest.new_job(request, named.as_ref()).await?)
@@ -143,6 +143,7 @@ impl Server {
 ))]
 pub async fn submit_job(State(service): Shared, headers: HeaderMap, Body(submission): Body<Submission>) -> Made {
     let Submission { sources, keys, object_ids, dataset, options } = &submission;
+    let mut warning = None;
     let make = async {
         let reach = match (sources.len(), keys, object_ids) {
             (1..=MAX_SOURCES, None, None) => Reach::Covered,
@@ -161,9 +162,11 @@ pub async fn submit_job(State(service): Shared, headers: HeaderMap, Body(submiss
             (_, Some(ids)) => Some(Named::Ids { ids: ids.iter().copied().map(ObjectId).collect(), source: None }),
             _ => None,
         };
-        service.job_of(&request, named).await
+        service.job_of(&request, named, &mut warning).await
     };
-    service.queue(&headers, &serde_json::to_vec(&submission).unwrap_or_default(), make).await
+    let (status, Json(job)) =
+        service.queue(&headers, &serde_json::to_vec(&submission).unwrap_or_default(), make).await?;
+    Ok((status, Json(JobView { warning, ..job })))
 }
 
 /// Submit a job in CLP's shape
@@ -184,7 +187,7 @@ pub async fn submit_job_config(
         let file = JobFile::read(&body, &service.query.stores, service.output.clone()).await?;
         let request =
             Request::new(file.selection, file.dataset.unwrap_or_else(|| service.dataset.to_string()), file.output)?;
-        service.job_of(&request, file.named).await
+        service.job_of(&request, file.named, &mut None).await
     };
     service.queue(&headers, &body, make).await
 }

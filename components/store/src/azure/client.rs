@@ -13,6 +13,7 @@ use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Method, Response};
 use logbale_runtime::Outages;
 use logbale_task_io::Key;
+use logbale_task_io::Storage;
 use object_store::azure::{
     AzureAuthorizer, AzureConfigKey, AzureCredential, AzureCredentialProvider, MicrosoftAzureBuilder,
 };
@@ -37,6 +38,7 @@ pub struct Azure {
     container: String,
     /// That of the container.
     url: String,
+    pub(super) storage: Storage,
     pub(super) outages: Outages,
     /// How long a reply, or its next bytes, may take.
     timeout: Duration,
@@ -103,6 +105,7 @@ impl Azure {
             account_key: config.account_key.clone(),
             container: container.to_owned(),
             url: format!("{endpoint}/{container}"),
+            storage: Storage::default(),
             outages,
             timeout,
         })

@@ -5,6 +5,7 @@ mod delete;
 mod list;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,11 +13,14 @@ use bytes::Bytes;
 pub use client::Azure;
 use client::{Call, header};
 use http::Method;
-use logbale_task_io::{Key, ObjectMeta};
+use logbale_task_io::{Key, ObjectMeta, Storage};
 use md5::{Digest, Md5};
 
 use crate::parts::{PartUpload, Parts};
-use crate::{Deletion, Doomed, Error, Pages, Result, Store, Upload, check_reply, lister, read_nothing, version_of};
+use crate::{
+    Deletion, Doomed, Error, Pages, Result, Store, Upload, check_reply, class_and_tags, lister, read_nothing,
+    version_of,
+};
 
 fn meta_of(key: Key, etag: Option<&str>, size: Option<&str>, modified: Option<&str>) -> Result<ObjectMeta> {
     let (Some(etag), Some(Ok(size))) = (etag, size.map(str::parse)) else {
@@ -35,11 +39,17 @@ impl Azure {
             .header("content-md5", BASE64_STANDARD.encode(Md5::digest(&bytes)))
             .body(bytes))
     }
+
+    /// The same, for the PUT that makes the blob.
+    fn placing(&self, key: &Key, bytes: Bytes) -> Result<Call> {
+        let (tier, tags) = class_and_tags(&self.storage, key);
+        Ok(self.putting(key, bytes)?.header("x-ms-access-tier", tier).header("x-ms-tags", tags))
+    }
 }
 
 impl Parts for Azure {
     async fn put_whole(&self, key: &Key, bytes: Bytes) -> Result<()> {
-        self.call(&self.putting(key, bytes)?.header("x-ms-blob-type", "BlockBlob".to_owned())).await.map(drop)
+        self.call(&self.placing(key, bytes)?.header("x-ms-blob-type", "BlockBlob".to_owned())).await.map(drop)
     }
 
     /// Azure has no uploads, only blocks. The id keeps those of two writers apart.
@@ -55,7 +65,7 @@ impl Parts for Azure {
     async fn complete(&self, key: &Key, _: &str, blocks: Vec<String>, _: u64) -> Result<()> {
         let blocks: String = blocks.iter().map(|block| format!("<Latest>{block}</Latest>")).collect();
         let list = format!(r#"<?xml version="1.0" encoding="utf-8"?><BlockList>{blocks}</BlockList>"#);
-        self.call(&self.putting(key, list.into())?.query("comp", "blocklist")).await.map(drop)
+        self.call(&self.placing(key, list.into())?.query("comp", "blocklist")).await.map(drop)
     }
 }
 
@@ -87,6 +97,12 @@ impl Store for Azure {
 
     fn upload(&self, key: &Key, _: Option<i64>) -> Box<dyn Upload> {
         Box::new(PartUpload::new(self.clone(), key.clone()))
+    }
+
+    fn storing_as(&self, storage: &Storage) -> Option<Arc<dyn Store>> {
+        let mut store = self.clone();
+        store.storage = storage.clone();
+        Some(Arc::new(store))
     }
 
     async fn sync(&self) -> Result<()> {

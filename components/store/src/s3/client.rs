@@ -12,7 +12,7 @@ use aws_sdk_s3::config::{Credentials, Region, RequestChecksumCalculation, Respon
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::ObjectCannedAcl;
 use logbale_runtime::Outages;
-use logbale_task_io::Service;
+use logbale_task_io::{Service, Storage};
 use parking_lot::RwLock;
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
@@ -38,6 +38,7 @@ pub struct S3 {
     pub(super) ordered_listing: Option<bool>,
     /// What each new object is given.
     pub(super) acl: Option<ObjectCannedAcl>,
+    pub(super) storage: Storage,
     pub(super) needs_equal_parts: bool,
     pub(super) guard: Arc<OnceCell<Guard>>,
     pub(super) outages: Outages,
@@ -100,6 +101,7 @@ impl S3 {
             is_aws: endpoint.is_none(),
             ordered_listing: config.ordered_listing,
             acl: config.bucket_owner_full_control.then_some(ObjectCannedAcl::BucketOwnerFullControl),
+            storage: Storage { kms_key_id: config.sse_kms_key_id.clone(), ..Storage::default() },
             needs_equal_parts: config
                 .equal_parts
                 .unwrap_or(endpoint.as_ref().is_some_and(|url| url.contains(R2_DOMAIN))),

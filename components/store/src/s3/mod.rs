@@ -8,14 +8,14 @@ mod list;
 mod upload;
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use async_trait::async_trait;
 use aws_sdk_s3::operation::head_object::HeadObjectOutput;
 use aws_sdk_s3::primitives::DateTime;
 use bytes::Bytes;
-use logbale_task_io::{Key, ObjectMeta, Service};
+use logbale_task_io::{Key, ObjectMeta, Service, Storage};
 
 use crate::parts::PartUpload;
 use crate::{
@@ -116,6 +116,13 @@ impl Store for S3 {
 
     fn upload(&self, key: &Key, _: Option<i64>) -> Box<dyn Upload> {
         Box::new(PartUpload::new(self.clone(), key.clone()))
+    }
+
+    fn storing_as(&self, storage: &Storage) -> Option<Arc<dyn Store>> {
+        let (mut store, kms_key_id) =
+            (self.clone(), storage.kms_key_id.as_ref().or(self.storage.kms_key_id.as_ref()).cloned());
+        store.storage = Storage { kms_key_id, ..storage.clone() };
+        Some(Arc::new(store))
     }
 
     async fn sync(&self) -> Result<()> {

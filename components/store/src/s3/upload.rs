@@ -3,13 +3,25 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use aws_sdk_s3::Client;
-use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
+use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart, ServerSideEncryption};
 use bytes::Bytes;
 use logbale_task_io::Key;
 
 use super::S3;
 use crate::parts::Parts;
-use crate::{Error, ErrorKind, Result, Store, text_of};
+use crate::{Error, ErrorKind, Result, Store, class_and_tags, text_of};
+
+/// Says how a new object is to be stored. The two requests that start one share no trait.
+macro_rules! placed {
+    ($request:expr, $store:expr, $key:expr, $text:expr) => {{
+        let ((class, tags), kms_key_id) = (class_and_tags(&$store.storage, $key), $store.storage.kms_key_id.clone());
+        ($request.bucket(&$store.bucket).key($text).set_acl($store.acl.clone()))
+            .set_storage_class(class.as_deref().map(Into::into))
+            .set_tagging(tags)
+            .set_server_side_encryption(kms_key_id.is_some().then_some(ServerSideEncryption::AwsKms))
+            .set_ssekms_key_id(kms_key_id)
+    }};
+}
 
 impl Parts for S3 {
     fn needs_equal_parts(&self) -> bool {
@@ -17,10 +29,9 @@ impl Parts for S3 {
     }
 
     async fn put_whole(&self, key: &Key, bytes: Bytes) -> Result<()> {
-        let key = text_of(key)?;
+        let text = text_of(key)?;
         let request = |client: Client| {
-            let request =
-                client.put_object().bucket(&self.bucket).key(key).set_acl(self.acl.clone()).body(bytes.clone().into());
+            let request = placed!(client.put_object(), self, key, text).body(bytes.clone().into());
             request.customize().config_override(self.for_sending(bytes.len())).send()
         };
         self.call(request).await.map(drop)
@@ -30,7 +41,7 @@ impl Parts for S3 {
         let (text, tries) = (text_of(key)?, AtomicU32::new(0));
         let create = |client: Client| {
             tries.fetch_add(1, Ordering::Relaxed);
-            let request = client.create_multipart_upload().bucket(&self.bucket).key(text).set_acl(self.acl.clone());
+            let request = placed!(client.create_multipart_upload(), self, key, text);
             // GCS refuses a POST that does not say that it has no body.
             request
                 .customize()
