@@ -79,6 +79,10 @@ fn extract_says_what_only_older_versions_have_and_restores_them() {
     cli.ok("compress logs");
     let ran = cli.ok("extract logs --to newest --json").said("in 1 older version are in no extracted file");
     assert_eq!(ran.json()["bytes_left_out"], day(1).len() + day(2).len());
+    cli.write("logs/app.log.~1~", "a backup");
+    cli.ok("compress logs");
+    cli.ok("extract logs --to both --all-versions");
+    assert_eq!(cli.names("both"), ["app.log", "app.log.~1~", "app.log.~1~~", "app.log.~2~"]);
     cli.ok("extract logs/app.log --to all --all-versions");
     assert_eq!(cli.names("all"), ["app.log", "app.log.~1~", "app.log.~2~"]);
     assert!(cli.tree("all").into_values().eq([day(3), day(1), [day(1), day(2)].concat()]));
@@ -91,6 +95,7 @@ async fn standard_input_and_a_requests_body_are_archived_under_a_name() {
     cli.write("app/x", "a file of that name, which is not read\n");
     cli.script("", "cat text | logbale compress - --name app/x --to s3://logs/out").exited(0);
     assert!(cli.ok("cat app/x").stdout.as_bytes() == text);
+    cli.script("", "echo x | logbale compress - --name app").exited(2).said("cannot be the name");
     cli.run("compress -").exited(2).said("needs a name");
 
     server.inject("PUT", ".bale", Fault::Refuse(403, "AccessDenied"), usize::MAX);
@@ -133,7 +138,8 @@ fn every_file_has_the_key_and_only_archives_have_the_class_and_the_tags() {
         assert_eq!(header("storage-class"), is_archive.then_some("STANDARD_IA"), "{request}");
         assert_eq!(header("tagging"), is_archive.then_some("env=prod&team=a%20b%26c"));
     }
-    cli.run("compress logs --to here").exited(2).said("need a bucket");
+    cli.ok("compress logs --to here --dataset local");
+    cli.run("compress logs --to here --tag a=b").exited(2).said("need a bucket");
     cli.run("compress logs --to s3://logs/out --storage-class GLACIER --delete-sources").exited(2).said("read back");
     server.inject("GET", ".bale", Fault::Refuse(403, "InvalidObjectState"), usize::MAX);
     cli.run("grep line").exited(2).said("aws s3api restore-object --bucket logs --key 'out/default/");
@@ -164,9 +170,14 @@ fn retention_by_event_time_spares_what_is_new_unknown_or_read_otherwise() {
     assert_eq!(kept(), "mixed unknown");
     cli.ok("datasets set --retain-by publication");
     assert_eq!(kept(), "mixed old other unknown");
-    cli.ok("datasets set --retain-by event-time --timestamp-key seen --yes");
+    cli.run("datasets set --retain-by event-time --timestamp-key seen --yes").exited(1).said("nobody has seen");
+    cli.ok("datasets set --timestamp-key seen");
+    cli.ok("datasets set --retain-by event-time --yes");
     assert!(kept().contains("other"));
-    cli.run("datasets set --timestamp-key time").exited(1).printed("would expire now");
-    assert!(kept().contains("other"));
+    cli.write("logs/unset", "{\"seen\":\"1970-01-01T00:00:12Z\"}\n");
+    cli.write("logs/late", "{\"seen\":\"2020-01-01T00:00:12Z\"}\n");
+    cli.ok("compress logs/unset");
+    cli.ok("compress logs/late").said("expires 1 archive of default");
+    assert!(kept().contains("unset") && !kept().contains("late"));
     cli.in_home("other").ok("rebuild home/archives").said("--retain 400d --retain-by event-time");
 }

@@ -94,10 +94,13 @@ impl Cleaner {
     async fn read_times(&self, dataset: &logbale_task_io::DatasetName, report: &Mutex<Report>) -> Result<()> {
         let rules = self.catalog.rules(dataset).await?;
         for archive in self.catalog.archives_read_otherwise(dataset, rules.version).await? {
-            let read = async { Ok::<_, logbale_store::Error>(self.query.read_times(&archive, &rules).await) };
-            // One that is slow goes on in the next cycle, or stays until a search has read it.
-            if let Ok(Err(error)) = self.patiently(&archive.location.store, report, read).await {
-                report.lock().fail(archive.location, error);
+            match tokio::time::timeout(self.time_to_read(&archive), self.query.read_times(&archive, &rules)).await {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => report.lock().fail(archive.location, error),
+                Err(_) => {
+                    report.lock().fail(archive.location, "its store is too slow to read its times");
+                    break;
+                }
             }
         }
         Ok(())

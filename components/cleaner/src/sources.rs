@@ -27,6 +27,10 @@ fn wait_for(object: &ArchivedObject, terms: SourceCleanup) -> Duration {
 }
 
 impl Cleaner {
+    pub(crate) fn time_to_read(&self, archive: &logbale_catalog::Archive) -> std::time::Duration {
+        self.patience * (1 + archive.content_size / READ_IN_PATIENCE) as u32
+    }
+
     /// Reads back the archives of ended jobs' sources, and gives a tombstone to each source that is sound there.
     pub(crate) async fn tombstone_sources(&self, report: &Mutex<Report>) -> Result<()> {
         let mut after = CleanupGroup::default();
@@ -56,8 +60,7 @@ impl Cleaner {
         let Some(archive) = self.catalog.archive(group.archive).await?.filter(|_| !objects.is_empty()) else {
             return Ok(Some(Vec::new()));
         };
-        let (location, limit) =
-            (archive.location.clone(), self.patience * (1 + archive.content_size / READ_IN_PATIENCE) as u32);
+        let (location, limit) = (archive.location.clone(), self.time_to_read(&archive));
         if self.query.stores.is_in_home(&location)
             && objects.iter().any(|object| matches!(object.store, StoreRef::Bucket { .. }))
         {
@@ -133,7 +136,13 @@ impl Cleaner {
         let (needed, doubts) = (self.needed(&objects).await?, self.doubts(batch, report).await?);
         let objects: HashMap<_, _> = objects.iter().map(|object| ((object.id, object.archive), object)).collect();
         let guarded = match batch.iter().find(|tombstone| !tombstone.write_once) {
-            Some(first) => self.patiently(name, report, store.guards_deletes(&first.key.parent())).await,
+            Some(first) => {
+                // The test writes an object, which a bucket may take only with its key.
+                let output = self.catalog.job(first.job).await?.config.output;
+                let keyed = (output.destination.store == *name).then(|| store.storing_as(&output.storage)).flatten();
+                self.patiently(name, report, keyed.as_deref().unwrap_or(store).guards_deletes(&first.key.parent()))
+                    .await
+            }
             None => Ok(true),
         };
 

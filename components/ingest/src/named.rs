@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures::stream::{self, StreamExt};
 use logbale_catalog::{ListedObject, NewJob};
+use logbale_store::ErrorKind;
 use logbale_task_io::{Key, Location, ObjectId, ObjectMeta, SourceId, StoreRef};
 
 use crate::listing::CONCURRENT_HEADS;
@@ -53,7 +54,10 @@ impl Ingest {
             (Some(Named::Keys(keys)), [source]) => self.look_up_keys(source, keys).await?,
             (Some(Named::Piped(meta)), [source]) => {
                 let is_name = meta.key.len() <= Key::MAX_LEN && !meta.key.file_name().is_empty();
-                if !is_name || self.is_own(source, &meta.key) {
+                let look = async { self.stores.open(&source.store).await?.head(&meta.key).await };
+                let is_directory =
+                    source.store == StoreRef::Local && look.await.is_err_and(|error| error.kind == ErrorKind::Other);
+                if !is_name || is_directory || self.is_own(source, &meta.key) {
                     return Err(Error::Invalid(format!("{source} cannot be the name of a log")));
                 }
                 vec![(self.stores.as_listed(&source.store), ListedObject { meta: meta.clone(), failure: None })]

@@ -141,8 +141,8 @@ impl Extract {
         let restore = |ordinal: usize| {
             let entry = archive.manifest.entries[ordinal].clone();
             let source = archive.manifest.location_of(&entry);
-            let suffix = self.older.get(&(id, ordinal)).map(|version| format!(".~{version}~")).unwrap_or_default();
-            let ((path, is_escaped), cores) = (self.paths.path_with(&source, &suffix), self.query.cores.clone());
+            let older = self.older.get(&(id, ordinal)).copied();
+            let ((path, is_escaped), cores) = (self.paths.path_of(&source, older), self.query.cores.clone());
             let (target, store) = (self.target.join(&*path), store.clone());
             Restore {
                 entry,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use logbale_task_io::{Key, Location, StoreRef};
+use logbale_task_io::{Key, Location, ObjectId, StoreRef};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 /// Holds the objects whose keys cannot be paths.
@@ -23,12 +23,21 @@ pub struct Paths {
     prefixes: Vec<Key>,
     /// The keys that are also the directory of another.
     shadowed: HashSet<Location>,
+    /// Those that end as the name of an older version does.
+    numbered: HashSet<Location>,
 }
 
 impl Paths {
     pub fn new(source: Option<&Location>, text_only: bool) -> Self {
         let source = source.map(|source| source.key.clone()).unwrap_or_default();
-        Self { source, text_only, stores: Vec::new(), prefixes: Vec::new(), shadowed: HashSet::new() }
+        Self {
+            source,
+            text_only,
+            stores: Vec::new(),
+            prefixes: Vec::new(),
+            shadowed: HashSet::new(),
+            numbered: HashSet::new(),
+        }
     }
 
     pub fn observe(&mut self, store: &StoreRef, key: &Key) {
@@ -41,15 +50,22 @@ impl Paths {
         let directories = self.prefixes.iter().filter(|prefix| key.get(prefix.len()) == Some(&b'/'));
         self.shadowed.extend(directories.map(|directory| Location::new(store, directory)));
         self.prefixes.push(key.clone());
+        self.numbered.extend(key.ends_with(b"~").then(|| Location::new(store, key)));
     }
 
     /// The path of an observed object, and whether it had to be escaped.
     pub fn path(&self, location: &Location) -> (Key, bool) {
-        self.path_with(location, "")
+        self.path_of(location, None)
     }
 
-    /// The same, with a `suffix` to its name.
-    pub fn path_with(&self, location: &Location, suffix: &str) -> (Key, bool) {
+    /// The same, but that an `older` version has its id after its name.
+    pub fn path_of(&self, location: &Location, older: Option<ObjectId>) -> (Key, bool) {
+        let mut suffix = older.map(|version| format!(".~{version}~")).unwrap_or_default();
+        while older.is_some()
+            && self.numbered.contains(&Location::new(&location.store, &location.key.with_suffix(&suffix)))
+        {
+            suffix.push('~');
+        }
         let relative = &[location.key.relative_to(&self.source), suffix.as_bytes()].concat();
         let mut names = relative.split(|&byte| byte == b'/');
         let escaped = names.clone().next() == Some(ESCAPE_DIRECTORY.as_bytes())

@@ -62,6 +62,11 @@ fn reading_after(dataset: &Dataset, change: &Change) -> Result<Reading> {
 pub async fn shorter_retention(query: &Query, dataset: &Dataset, change: &Change) -> Result<Option<Retention>> {
     let (reading, by) = (reading_after(dataset, change)?, change.retain_by.unwrap_or(dataset.retain_by));
     let Some(span) = change.retain.unwrap_or(dataset.retain) else { return Ok(None) };
+    if by == RetainBy::EventTime && reading != dataset.reading {
+        let cause = "archives could expire by times that nobody has seen; change how the logs are read while \
+            retention goes by publication, and then turn to event time";
+        return Err(Error::Invalid(cause.to_owned()));
+    }
     let retention = Retention::new(span, by, &reading)?;
     if !query.catalog.shortens(dataset, retention).await? {
         return Ok(None);
@@ -80,9 +85,7 @@ pub async fn change(query: &Query, name: &DatasetName, change: &Change) -> Resul
     let (catalog, zone) = (&query.catalog, change.zone.as_deref());
     let dataset = catalog.dataset(name).await?;
     zone.map(zone_named).transpose()?;
-    if !change.is_confirmed
-        && let Some(retention) = shorter_retention(query, &dataset, change).await?
-    {
+    if let Some(retention) = shorter_retention(query, &dataset, change).await?.filter(|_| !change.is_confirmed) {
         let (archives, objects) = catalog.count_expiring(name, retention).await?;
         return Err(Error::Unconfirmed { dataset: dataset.name, archives, objects });
     }

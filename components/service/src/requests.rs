@@ -18,8 +18,10 @@ pub struct OutputChoices {
 
 impl OutputChoices {
     pub fn over(self, defaults: OutputConfig) -> OutputConfig {
-        let (destination, Storage { class, kms_key_id, tags }) =
-            (self.to.unwrap_or(defaults.destination), defaults.storage);
+        // What the defaults ask of their bucket means nothing in a directory.
+        let goes_elsewhere = self.to.as_ref().is_some_and(|to| to.store.is_file_system());
+        let Storage { class, kms_key_id, tags } = if goes_elsewhere { Storage::default() } else { defaults.storage };
+        let destination = self.to.unwrap_or(defaults.destination);
         let storage = Storage {
             class: self.storage.class.or(class).filter(|class| !class.is_empty()),
             kms_key_id: self.storage.kms_key_id.or(kms_key_id).filter(|key| !key.is_empty()),

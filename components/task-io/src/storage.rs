@@ -50,6 +50,8 @@ impl Storage {
             |text: &String| (1..=2048).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
         let is_tag =
             |(key, value): (&String, &String)| (1..=128).contains(&key.chars().count()) && value.chars().count() <= 256;
+        let suits_azure =
+            |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" +-./:=_".contains(&byte));
         let problem = match service {
             None if !self.is_plain() => {
                 "a storage class, a KMS key and tags need a bucket; give --to one, or leave them out"
@@ -60,6 +62,9 @@ impl Storage {
             Some(Service::Gcs) if !self.tags.is_empty() => "objects in GCS have no tags",
             Some(Service::Azure) if self.class.as_deref().is_some_and(|class| !AZURE_TIERS.contains(&class)) => {
                 "Azure's storage classes are its tiers: Hot, Cool, Cold and Archive"
+            }
+            Some(Service::Azure) if !self.tags.iter().all(|(key, value)| suits_azure(key) && suits_azure(value)) => {
+                "Azure's tags are made of ASCII letters, digits, spaces and +-./:=_"
             }
             _ if !self.class.iter().chain(&self.kms_key_id).all(is_word) => {
                 "a storage class or a KMS key is one word of ASCII, such as STANDARD_IA or alias/logs"

@@ -22,6 +22,9 @@ const LONGEST_SPAN: Duration = Duration::from_hours(24 * 365 * 10_000);
 /// A time with no offset may be this many microseconds later than it seems.
 const FARTHEST_ZONE: i64 = 16 * 3_600_000_000;
 
+/// The start of 2001. A clock that was never set starts in 1970, 1980 or 2000.
+const EARLIEST_SURE_TIME: i64 = 978_307_200_000_000;
+
 /// Which archives a dataset keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
@@ -40,8 +43,8 @@ impl Retention {
     fn is_over(self, select: Sql) -> Sql {
         let Some(rules) = self.rules else { return select.and("(a.published_ms <= <now> - ?)", row![self.span]) };
         let condition = "((a.rules = ? OR a.content_size = 0) AND (a.last_time IS NULL OR a.last_time + a.times_floating * ? <= (<now> - ?) * 1000)
-            AND (a.last_time IS NOT NULL AND a.times_unknown = 0 OR a.published_ms <= <now> - ?))";
-        select.and(condition, row![i64::from(rules), FARTHEST_ZONE, self.span, self.span])
+            AND (a.last_time IS NOT NULL AND a.last_time >= ? AND a.times_unknown = 0 OR a.published_ms <= <now> - ?))";
+        select.and(condition, row![i64::from(rules), FARTHEST_ZONE, self.span, EARLIEST_SURE_TIME, self.span])
     }
 }
 
@@ -131,7 +134,7 @@ impl Catalog {
     /// Whether going over to `retain` lowers a limit that the dataset has, starts to go by events, or would expire something now.
     pub async fn shortens(&self, dataset: &Dataset, retain: Retention) -> Result<bool> {
         match dataset.retention()? {
-            before if retain.rules.is_some() && before.is_none_or(|before| before.rules != retain.rules) => Ok(true),
+            before if retain.rules.is_some() && before.is_none_or(|before| before.rules.is_none()) => Ok(true),
             Some(before) if before.rules == retain.rules || retain.span < before.span => Ok(retain.span < before.span),
             _ => Ok(!self.expiring(&dataset.name, retain, 0).await?.is_empty()),
         }

@@ -26,7 +26,7 @@ pub async fn run(app: &App, args: Estimate) -> Result<ExitCode> {
     if args.format.json {
         write_json(&mut out, &found)?;
     } else if found.source_bytes == 0 {
-        writeln!(out, "{} pass the filters, with no content", count(found.objects, "object"))?;
+        writeln!(out, "{}, with no content to archive", count(found.objects, "object"))?;
     } else {
         let sizes = saving(found.source_bytes, found.estimated_uncompressed_bytes, found.estimated_bytes);
         writeln!(out, "{}: about {sizes}", count(found.objects, "object"))?;

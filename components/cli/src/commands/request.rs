@@ -40,7 +40,7 @@ pub async fn output(app: &App, flags: &Output) -> Result<OutputConfig> {
         },
     };
     let given = OutputChoices {
-        to: None,
+        to: flags.to.is_some().then(|| defaults.destination.clone()),
         target_archive_size: flags.target_archive_size.map(|size| size.0),
         level: flags.level,
         timestamp_key: flags.timestamp_key.clone(),

@@ -44,6 +44,23 @@ pub fn note_line(app: &App, location: &Location, note: &Note) -> String {
     }
 }
 
+/// By event time, what has just been archived can be past its retention already.
+async fn warn_of_expiry(app: &App, job: &Job) -> Result<()> {
+    let catalog = app.catalog().await?;
+    for (dataset, retention) in catalog.retentions().await? {
+        if dataset.as_str() == job.config.dataset
+            && retention.rules.is_some()
+            && let (archives @ 1.., _) = catalog.count_expiring(&dataset, retention).await?
+        {
+            let archives = count(archives, "archive");
+            tell(format_args!(
+                "warning: by its retention of events, the next `logbale clean` expires {archives} of {dataset}"
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Prints an ended job's summary. If this process ran it, `run` is its row at the start and the time since.
 /// If it deleted sources too, `cleaned` says how that went.
 pub async fn print(
@@ -77,6 +94,9 @@ pub async fn print(
             tell("note: a dataset holds each object once; for a second copy, give another --dataset")
         }
         _ => {}
+    }
+    if totals.objects_archived > 0 {
+        warn_of_expiry(app, job).await?;
     }
     let succeeded =
         cleaned.is_none_or(|report| clean::tell_problems(app, report)) && job.status == JobStatus::Succeeded;

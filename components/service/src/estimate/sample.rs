@@ -13,7 +13,7 @@ use logbale_catalog::name_group;
 use logbale_query::Error;
 use logbale_records::{Container, estimate_decoded_size, has_compressed_name};
 use logbale_runtime::blocking;
-use logbale_store::Stores;
+use logbale_store::{ErrorKind, Stores};
 use logbale_task_io::{Location, ObjectMeta, StoreRef};
 
 /// Past so many objects, every other page of the listing is dropped.
@@ -124,7 +124,11 @@ impl Row {
             let ((store, meta), started) = (&self.objects[object], Instant::now());
             let len = shares.iter().map(|(_, len)| len).sum::<u64>();
             let bytes = async { stores.open(store).await?.read(&meta.key, None, offset..offset + len).await }.await;
-            let bytes = bytes.map_err(|error| Error::Source { location: Location::new(store, &meta.key), error })?;
+            let bytes = match bytes {
+                // It has been rotated away since it was listed.
+                Err(error) if error.kind == ErrorKind::NotFound => Bytes::new(),
+                read => read.map_err(|error| Error::Source { location: Location::new(store, &meta.key), error })?,
+            };
             let took = started.elapsed();
             Ok::<_, Error>((meta, shares, len, took, blocking(move || decoded(bytes)).await))
         };
