@@ -48,7 +48,7 @@ tasks:
       - tar --create --gzip --owner 0 --group 0 --file {{.TREE}}.tar.gz --directory target/package {{.NAME}}
 
   bench:
-    desc: "Run every benchmark but the two longest: task bench -- DIRECTORY"
+    desc: "Run every benchmark but needles, scale and soak: task bench -- DIRECTORY"
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
       - task: bench-logs
@@ -75,11 +75,12 @@ tasks:
 
   bench-*:
     desc: "Run one benchmark: purge, service or soak, or with a DIRECTORY of logs, cluster, commands, needles or objects"
+    deps: [peers]
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
       - cargo build --release --package logbale --package logbale-benches --manifest-path {{.ROOT_DIR}}/Cargo.toml
       - >-
-        {{.ROOT_DIR}}/.ci/with-servers python3 {{.ROOT_DIR}}/benches/{{index .MATCH 0}}.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
+        PATH="{{.TOOLS}}/peers/bin:$PATH" {{.ROOT_DIR}}/.ci/with-servers python3 {{.ROOT_DIR}}/benches/{{index .MATCH 0}}.py --logbale {{.ROOT_DIR}}/target/release/logbale {{.CLI_ARGS}}
 
   peers:
     desc: Build logbale, and install clp-s, xz, zstd, ripgrep and DuckDB

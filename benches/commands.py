@@ -24,6 +24,7 @@ Times = dict[str, float]
 
 # In these, SOURCE, OBJECT, ARCHIVES and OUT stand for locations.
 COMMANDS = {
+    "estimate": "estimate SOURCE",
     "compress": "compress SOURCE --to ARCHIVES",
     "compress, with nothing new": "compress SOURCE --to ARCHIVES",
     "ls": "ls SOURCE",
@@ -32,6 +33,10 @@ COMMANDS = {
     "grep, absent": "grep no-such-request --prefix SOURCE",
     "grep, common": "grep -i error --prefix SOURCE",
     "search": "search 'level: error OR s: W' --prefix SOURCE --count",
+    "search --sort --limit": "search * --sort newest --limit 100",
+    "search --count-by": "search * --count-by s",
+    "grep --from": "grep no-such-request --from ARCHIVES",
+    "export": "export * --to OUT-table",
     "verify --sha256": "verify --sha256 --prefix SOURCE",
     "verify --against": "verify --against SOURCE",
     "rebuild": "rebuild ARCHIVES --home rebuilt",
@@ -56,6 +61,7 @@ ROUTES = {
     "GET content": "datasets/default/content?object=OBJECT",
     "GET sha256": "datasets/default/sha256?prefix=SOURCE",
     "GET search": "datasets/default/search?prefix=SOURCE&q=error&syntax=text&limit=200&histogram=true",
+    "GET search, sorted": "datasets/default/search?q=*&sort=newest&limit=100",
     "GET /metrics": "/metrics",
 }
 LAST_COMMANDS = {

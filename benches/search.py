@@ -75,7 +75,7 @@ def measure_fields(
     run(["duckdb", "-c", f"COPY (FROM {source}) TO 'all.parquet' (COMPRESSION zstd)"], race.scratch, cores=2)
     for key in keys:
         counts = f'SELECT count(*), "{key}" FROM \'all.parquet\' WHERE "{key}" IS NOT NULL GROUP BY 2 ORDER BY 1 DESC'
-        yield COUNT_BY, *race([*search, "*", "--count-by", spelled((key,))], ["duckdb", "-csv", "-noheader", "-c", counts])
+        yield COUNT_BY, *race([*search, "*", "--count-by", spelled((key,))], ["duckdb", "-jsonlines", "-c", counts])
 
 
 def measure_set(logs: Path, race: Race, args: argparse.Namespace) -> Iterator[tuple[str, float, float]]:

@@ -27,11 +27,9 @@ impl Bookmark {
         (scope, window): (&Scope, &Window),
         question: &Question,
     ) -> Result<Self> {
-        // Without a catalog, an archive's id lasts for only one request.
-        let archive = query.catalog.archive(cursor.archive()).await?.map(|archive| archive.location.to_string());
         let (rules, mut hasher) = (query.catalog.rules(&scope.dataset).await?.version, DefaultHasher::new());
         let subject = (&question.identity, scope.dataset.as_str(), scope.source.as_ref().map(ToString::to_string));
-        (subject, format!("{:?}", (question.sort, window)), rules, archive).hash(&mut hasher);
+        (subject, format!("{:?}", (question.sort, window)), rules).hash(&mut hasher);
         Ok(Self { cursor, now: question.now, seal: hasher.finish() })
     }
 }

@@ -191,9 +191,11 @@ impl Source {
         let bounds = [question.since.as_deref(), question.until.as_deref()];
         let window = self.query.window(&scope.dataset, bounds, question.now).await?;
         match question.cursor {
-            Some(given) if given != Bookmark::new(given.cursor, &self.query, (scope, &window), question).await? => Err(
-                invalid("the cursor is another search's, or the dataset has changed under it; start again without it"),
-            ),
+            Some(given) if given != Bookmark::new(given.cursor, &self.query, (scope, &window), question).await? => {
+                Err(invalid(
+                    "the cursor is another search's, or the dataset's settings have changed; start again without it",
+                ))
+            }
             _ => Ok(window),
         }
     }

@@ -41,6 +41,12 @@ impl AttemptKey {
 }
 
 impl ArchiveName {
+    /// Two numbers that are not negative, and that sort as the names of logbale's archives do.
+    pub fn rank(self) -> [i64; 2] {
+        let (high, low) = self.0.as_u64_pair();
+        [high, low].map(|half| half as i64 & i64::MAX)
+    }
+
     /// Added to an archive's key, gives the key of the marker that says it was published.
     pub const MARKER_SUFFIX: &str = ".ok";
     const SUFFIX: &str = ".bale";

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::feeder::Trouble;
 use super::kql::Subject;
-use super::plan::Stretch;
+use super::plan::{Stretch, rank_of};
 use super::tally::Tally;
 use super::window::Time;
 use super::{Cursor, Kql, Origin, Row, Search, format};
@@ -42,7 +42,7 @@ pub struct Collector<'a> {
     row_bytes: usize,
     part_bytes: usize,
     /// That of the next row.
-    place: [i64; 4],
+    place: [i64; 5],
     /// Past so many rows, those of this stretch are of no use.
     room: u64,
     unwatched: usize,
@@ -52,13 +52,14 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub(super) fn new(search: &'a Search, stretch: &Stretch, turn: &'a Turn, parts: &'a Sender<Part>) -> Self {
+        let [high, low] = rank_of(&stretch.target.pick.archive);
         let is_plain = search.order().is_none() && search.options().is_plain();
         Self {
             search,
             needs_times: search.gives_times() || !stretch.is_inside,
             part: Part::default(),
             row_bytes: 0,
-            place: [stretch.target.pick.archive.id, stretch.blocks.start as i64, 0, 0],
+            place: [high, low, stretch.blocks.start as i64, 0, 0],
             part_bytes: (stretch.len() as usize).clamp(LEAST_PART_BYTES, MOST_PART_BYTES),
             room: search.listing.as_ref().and_then(|listing| listing.limit).filter(|_| is_plain).unwrap_or(u64::MAX),
             unwatched: WATCHED_BYTES,
@@ -133,12 +134,12 @@ impl<'a> Collector<'a> {
         is_selected: bool,
         content: impl FnOnce() -> (Vec<u8>, Vec<u8>),
     ) -> io::Result<()> {
-        if let Some(ordinal) = place.map(|(origin, _)| origin.place.1 as i64).filter(|&new| new != self.place[2]) {
-            self.place[2..].copy_from_slice(&[ordinal, 0]);
+        if let Some(ordinal) = place.map(|(origin, _)| origin.place.1 as i64).filter(|&new| new != self.place[3]) {
+            self.place[3..].copy_from_slice(&[ordinal, 0]);
         }
         let cursor = Cursor::new(self.search.order(), micros, self.place);
         let is_due = self.search.listing.as_ref().and_then(|listing| listing.after).is_none_or(|after| cursor > after);
-        self.place[3] += 1;
+        self.place[4] += 1;
         if let Some((origin, line)) = place.filter(|_| is_due && self.room > 0 && self.search.makes_rows()) {
             let ((text, fields), origin) = (content(), origin.clone());
             let row = Row {

@@ -9,7 +9,7 @@ use logbale_archive::{Index, Needle, Start, Term};
 use logbale_catalog::Archive;
 use logbale_records::{Context, Framing, Holds, Rules, Summary, Times};
 use logbale_runtime::{Turn, spawned};
-use logbale_task_io::StoreRef;
+use logbale_task_io::{ArchiveName, StoreRef};
 use tokio::sync::OnceCell;
 
 use super::{Cursor, Matcher, Order, Search, Window};
@@ -21,6 +21,11 @@ use crate::{Query, Result, Scope};
 pub struct Pick {
     pub archive: Archive,
     pub ordinals: Option<Vec<usize>>,
+}
+
+/// Results come in this order of their archives. It goes by their names, so it is the same with any catalog or none.
+pub(super) fn rank_of(archive: &Archive) -> [i64; 2] {
+    ArchiveName::of_file(archive.location.key.file_name()).map_or([0, archive.id], ArchiveName::rank)
 }
 
 /// An archive whose manifest has been read.
@@ -97,11 +102,12 @@ impl Search {
     /// Whether all that `archive` has comes before the cursor.
     pub(super) fn has_passed(&self, archive: &Archive, rules: &Rules) -> bool {
         let is_known = self.order().is_none() || archive.rules == rules.version;
-        is_known && self.has_passed_all(self.ranks(&archive.times)[1], archive.id, i64::MAX)
+        is_known && self.has_passed_all(self.ranks(&archive.times)[1], archive, i64::MAX)
     }
 
-    fn has_passed_all(&self, greatest_rank: i64, archive: i64, block: i64) -> bool {
-        let place = if self.order().is_some() { [i64::MAX; 4] } else { [archive, block, i64::MAX, i64::MAX] };
+    fn has_passed_all(&self, greatest_rank: i64, archive: &Archive, block: i64) -> bool {
+        let [high, low] = rank_of(archive);
+        let place = if self.order().is_some() { [i64::MAX; 5] } else { [high, low, block, i64::MAX, i64::MAX] };
         let after = self.listing.as_ref().and_then(|listing| listing.after).filter(|_| self.counting.is_none());
         after.is_some_and(|after| Cursor { rank: greatest_rank, place } < after)
     }
@@ -160,8 +166,7 @@ impl Target {
             // A line that has no record is in no window.
             let has_records = matches!(search.matcher, Matcher::Records(_))
                 || self.blocks.outline.blocks[run[0]].framing == Framing::Records;
-            if search.window.may_take(&all)
-                && !search.has_passed_all(greatest_rank, self.pick.archive.id, run[0] as i64)
+            if search.window.may_take(&all) && !search.has_passed_all(greatest_rank, &self.pick.archive, run[0] as i64)
             {
                 stretches.push(Stretch {
                     target: self.clone(),

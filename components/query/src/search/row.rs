@@ -80,28 +80,23 @@ impl Row {
 pub struct Cursor {
     /// Its time in the search's order, or 0 if that has none.
     pub(super) rank: i64,
-    /// Its archive's id, the first block of its stretch, its object's ordinal, and how many of that object's results come
-    /// before it there. All are negated for the newest first.
-    pub(super) place: [i64; 4],
+    /// Its archive's rank, the first block of its stretch, its object's ordinal, and how many of that object's results
+    /// come before it there. All are negated for the newest first.
+    pub(super) place: [i64; 5],
 }
 
 impl Cursor {
-    pub(super) fn new(order: Option<Order>, micros: Option<i64>, place: [i64; 4]) -> Self {
+    pub(super) fn new(order: Option<Order>, micros: Option<i64>, place: [i64; 5]) -> Self {
         let sign = if order == Some(Order::Newest) { -1 } else { 1 };
         let rank = if order.is_some() { micros.map_or(i64::MAX, |micros| sign * micros) } else { 0 };
         Self { rank, place: place.map(|number| sign * number) }
-    }
-
-    /// The id of its result's archive.
-    pub fn archive(&self) -> i64 {
-        self.place[0].saturating_abs()
     }
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rank, place: [archive, block, ordinal, index] } = self;
-        write!(formatter, "{rank}.{archive}.{block}.{ordinal}.{index}")
+        let Self { rank, place: [high, low, block, ordinal, index] } = self;
+        write!(formatter, "{rank}.{high}.{low}.{block}.{ordinal}.{index}")
     }
 }
 
@@ -110,7 +105,9 @@ impl FromStr for Cursor {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split('.').map(str::parse).collect::<Result<Vec<_>, _>>().as_deref() {
-            Ok(&[rank, archive, block, ordinal, index]) => Ok(Self { rank, place: [archive, block, ordinal, index] }),
+            Ok(&[rank, high, low, block, ordinal, index]) => {
+                Ok(Self { rank, place: [high, low, block, ordinal, index] })
+            }
             _ => Err("the cursor is not one that a search gave"),
         }
     }

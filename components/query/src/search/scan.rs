@@ -11,7 +11,7 @@ use logbale_runtime::spawned;
 use tokio::sync::mpsc::{self, Receiver};
 
 use super::collector::Part;
-use super::plan::Stretch;
+use super::plan::{Stretch, rank_of};
 use super::{Pick, Search};
 use crate::{Query, Result};
 
@@ -102,6 +102,7 @@ fn least_rank(stretch: &Result<Stretch>) -> i64 {
 
 impl Scan {
     pub fn new(query: &Query, search: Arc<Search>, mut picks: Vec<Pick>, rules: Arc<Rules>) -> Self {
+        picks.sort_by_cached_key(|pick| rank_of(&pick.archive));
         picks.retain(|pick| !search.has_passed(&pick.archive, &rules));
         query.usage.log_bytes.add(picks.iter().map(|pick| pick.archive.content_size).sum());
         let is_limited =

@@ -119,7 +119,7 @@ fn rows_come_in_order_however_few_fit_in_memory() -> io::Result<()> {
         is_selected: true,
         opens_object: false,
         adjoins: false,
-        cursor: Cursor { rank, place: [0; 4] },
+        cursor: Cursor { rank, place: [0; 5] },
         micros: None,
         doubt: None,
     };
