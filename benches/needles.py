@@ -19,13 +19,17 @@ def cipher(number: int) -> bytes:
     """Swaps lower-case letters, so that a copy of some logs has other ids and words. Hexadecimal stays so."""
     groups, rng = (string.ascii_lowercase[:6], string.ascii_lowercase[6:]), random.Random(number)
     swapped = "".join(letter for group in groups for letter in rng.sample(group, len(group)))
-    return bytes.maketrans(string.ascii_lowercase.encode(), swapped.encode() if number else b"".join(map(str.encode, groups)))
+    return bytes.maketrans(
+        string.ascii_lowercase.encode(), swapped.encode() if number else b"".join(map(str.encode, groups))
+    )
 
 
 def large(args: argparse.Namespace, scratch: Path) -> Rows:
     (scratch / "logs").mkdir()
     written, copies = 0, ((cipher(number), path) for number in itertools.count() for path in files(args.sets))
-    for index, (letters, path) in enumerate(itertools.takewhile(lambda _: written < LARGE_BYTES, copies)):
+    for index, (letters, path) in enumerate(copies):
+        if written >= LARGE_BYTES:
+            break
         text = path.read_bytes().translate(letters).removesuffix(b"\n") + b"\n"
         written += (scratch / f"logs/{index:06}").write_bytes(text)
     run(["sh", "-c", "find logs -type f | sort | xargs cat | zstd -3 -T2 -o all.zst"], scratch, cores=2)

@@ -90,7 +90,8 @@ def measure_set(logs: Path, race: Race, args: argparse.Namespace) -> Iterator[tu
     for kind, pattern in [*strings(text, rng), (NO_LITERAL, regex)]:
         flags = [*["-F"] * (kind != NO_LITERAL), *["-c"] * (kind in (COMMON_WORD, NO_LITERAL)), "-e", pattern]
         yield kind, *race([*grep, *flags], ripgrep(*flags))
-    yield TWO_CORES, *(race.seconds([*grep, "-c", regex], cores)[0] for cores in (2, 1))
+    two, one = (race.seconds([*grep, "-c", regex], cores)[0] for cores in (2, 1))
+    yield TWO_CORES, two, one
     if logs.parent.name == "json":
         yield from measure_fields(logs, Fields(text), rng, race, args)
 
@@ -107,11 +108,21 @@ def main() -> None:
 
     def row(kind: str, peer: str, target: float) -> list[str]:
         ours, theirs = (mean(pair[side] for pair in times[kind]) * 1000 for side in (0, 1))
-        return [kind, str(len(times[kind])), peer, f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}", f"{target:g}"]
+        return [
+            kind,
+            str(len(times[kind])),
+            peer,
+            f"{ours:.0f}",
+            f"{theirs:.0f}",
+            f"{theirs / ours:.2f}",
+            f"{target:g}",
+        ]
 
     header = ["Query", "Queries", "Peer", "logbale, ms", "Peer, ms", "Times faster", "Target"]
     table(header, (row(kind, *goal) for kind, goal in TARGETS.items() if times[kind]))
-    print(f"\nAn absent id fetches {mean(shares):.2%} of the archives' bytes, and {max(shares):.2%} at most. Target: 1%.")
+    print(
+        f"\nAn absent id fetches {mean(shares):.2%} of the archives' bytes, and {max(shares):.2%} at most. Target: 1%."
+    )
 
 
 if __name__ == "__main__":
