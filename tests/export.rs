@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::s3::start;
 use crate::support::cli::Cli;
+use crate::support::database::create_database;
 use crate::support::s3_server::{Fault, S3Server};
 use crate::support::servers::Server;
 use crate::support::service::{Daemon, Service};
@@ -46,8 +47,9 @@ fn parquet_has_types_and_a_key_of_mixed_types_loses_none() {
 }
 
 /// With so many archives that an export has two steps.
-fn archived() -> (S3Server, Cli) {
-    let (server, cli) = start();
+fn archived(database: Option<String>) -> (S3Server, Cli) {
+    let (server, mut cli) = start();
+    cli.database = database.or(cli.database.take());
     (0..260).for_each(|index| server.bucket.put(&format!("in/{index}"), log(Kind::Json, index, 1100)));
     cli.ok("compress s3://logs/in --to s3://logs/out --target-archive-size 1KiB");
     (server, cli)
@@ -70,7 +72,7 @@ fn assert_each_record_once(server: &S3Server) {
 
 #[tokio::test]
 async fn an_export_resumes_after_a_crash_and_after_a_failure() {
-    let (server, cli) = archived();
+    let (server, cli) = archived(None);
     let (strikes, running) = (server.inject("PUT", "000001.jsonl", Fault::ApplyAndHang, 1), cli.start(EXPORT));
     until("a file is written", async || strikes.load(Ordering::SeqCst) > 0).await;
     running.kill();
@@ -84,7 +86,7 @@ async fn an_export_resumes_after_a_crash_and_after_a_failure() {
 }
 
 async fn export_through_the_api(server: &S3Server, cli: &Cli) {
-    let service = Service::start(cli, "--allow s3://logs/table").await;
+    let service = Service::start(cli, "--allow s3://logs/table --to s3://logs/out").await;
     let body = |to: &str| json!({ "q": "*", "to": to, "format": "jsonl" });
     service.post("datasets/default/exports", body("s3://logs/elsewhere"), 403).await;
     let job = service.ended(&service.post("datasets/default/exports", body("s3://logs/table"), 201).await).await;
@@ -94,14 +96,15 @@ async fn export_through_the_api(server: &S3Server, cli: &Cli) {
 
 #[tokio::test]
 async fn the_service_runs_an_export() {
-    let (server, cli) = archived();
+    let (server, cli) = archived(None);
     export_through_the_api(&server, &cli).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Temporal: run `task test-servers`"]
 async fn temporal_workers_run_an_export() {
-    let ((server, mut cli), temporal) = (archived(), Server::temporal().await);
+    let ((_postgres, url), temporal) = tokio::join!(Server::postgres(), Server::temporal());
+    let (server, mut cli) = archived(Some(create_database(&url).await));
     cli.env = vec![("LOGBALE_RUNNER", format!("temporal://127.0.0.1:{}", temporal.port))];
     let _workers = [(); 2].map(|()| Daemon::start(&cli, "worker"));
     export_through_the_api(&server, &cli).await;

@@ -6,7 +6,7 @@ use utoipa::{PartialSchema, ToSchema};
 
 use crate::problem::Problem;
 
-const ERRORS: [(&str, &str); 10] = [
+const ERRORS: [(&str, &str); 11] = [
     ("400", "The request is not valid."),
     ("401", "The token is missing or wrong."),
     ("403", "The token is read-only, or the location is not allowed."),
@@ -17,6 +17,7 @@ const ERRORS: [(&str, &str); 10] = [
     ("429", "Too many searches and downloads are running."),
     ("500", "The catalog or an archive cannot be read."),
     ("503", "The catalog or a store does not answer."),
+    ("507", "The service's disk is full."),
 ];
 
 /// The document as JSON.

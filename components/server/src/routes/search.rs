@@ -289,7 +289,8 @@ impl Reply {
 ///
 /// The reply has a JSON object on each line: one for each match or group, and then one that ends it.
 #[utoipa::path(get, path = "/api/v1/datasets/{name}/search", tag = "objects", params(Named, Search),
-    responses((status = OK, description = "Each line has this form.", content_type = "application/x-ndjson", body = SearchLine)))]
+    responses((status = OK, description = "Each line has this form, unless a `format` is given.",
+        content((SearchLine = "application/x-ndjson"), (String = "text/csv"), (String = "text/plain")))))]
 pub async fn search(
     State(service): Shared,
     Part(Named { name }): Part<Named>,
